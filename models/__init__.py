@@ -1,0 +1,1 @@
+"""Estimators and numba kernels: arrays in, arrays out."""

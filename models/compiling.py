@@ -1,0 +1,74 @@
+"""How kernels are compiled, and the threads that run them."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar
+
+from numba import config, njit
+from threadpoolctl import ThreadpoolController
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, without the GIL: numba's own threads abort when two tasks call in at once."""
+    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz", "arcp"}}
+    try:
+        return njit(cache=True, **options)(function)  # type: ignore[call-overload]
+    except RuntimeError:  # Neither the package nor the home folder is writable.
+        return njit(**options)(function)  # type: ignore[call-overload]
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """None or -1 is every core that this process may use."""
+    cores = config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    if n_jobs is None:
+        return cores
+    return n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """Keyed by process as well, because a fork inherits a pool but none of its threads."""
+    return ThreadPoolExecutor(threads, thread_name_prefix="kernel")
+
+
+def in_parallel(
+    work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = None
+) -> list[Result]:
+    """Map over threads, in order. The caller takes a share, which saves a thread's wake-up."""
+    todo = list(items)
+    threads = min(thread_count(n_jobs), len(todo))
+    if threads <= 1:
+        return [work(item) for item in todo]
+    queue, results = iter(enumerate(todo)), {}
+
+    def drain() -> None:
+        for position, item in queue:
+            results[position] = work(item)
+
+    helpers = [_pool(threads - 1, os.getpid()).submit(drain) for _ in range(threads - 1)]
+    drain()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return [results[position] for position in range(len(todo))]
+
+
+def spans(length: int, size: int) -> list[slice]:
+    """Cut `range(length)` by size and never by thread count, so sums come out the same on any machine."""
+    return [slice(start, stop) for start, stop in pairwise([*range(0, length, size), length])]
+
+
+_thread_pools = cache(ThreadpoolController)
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """BLAS's idle threads spin on the cores that ours need, and its sums depend on how many it has."""
+    return _thread_pools().limit(limits=1, user_api="blas")

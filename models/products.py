@@ -1,0 +1,110 @@
+"""Products of sparse documents with dense, lane-padded matrices, on all cores."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from topictrail.models.compiling import in_parallel, kernel, spans
+from topictrail.models.lanes import LANES, load, spread, store, zero_rows
+
+_PAIRS_IN_A_SHARE = 2_000_000
+_MOST_SHARES = 8
+
+
+def project(documents: csr_array, directions: np.ndarray) -> np.ndarray:
+    """`documents @ directions`."""
+    scores = zero_rows(documents.shape[0], directions.shape[1])
+    in_parallel(
+        lambda rows: gather_rows(*_rows_of(documents, rows), directions, scores[rows]),
+        spans(len(scores), 2048),
+    )
+    return scores
+
+
+def add_back(documents: csr_array, scores: np.ndarray, directions: np.ndarray) -> None:
+    """`directions += documents.T @ scores`."""
+    _scatter_rows(documents.indptr, documents.indices, documents.data, scores, directions)
+
+
+def there_and_back(documents: csr_array, directions: np.ndarray) -> np.ndarray:
+    """`documents.T @ documents @ directions`, without holding a score for every document."""
+
+    def share(rows: slice) -> np.ndarray:
+        result = zero_rows(*directions.shape)
+        _gather_and_scatter(*_rows_of(documents, rows), directions, result)
+        return result
+
+    shares = min(2 + documents.nnz // _PAIRS_IN_A_SHARE // 2 * 2, _MOST_SHARES)
+    first, *others = in_parallel(share, spans(documents.shape[0], -(-documents.shape[0] // shares)))
+    for other in others:
+        first += other
+    return first
+
+
+def _rows_of(documents: csr_array, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return documents.indptr[rows.start : rows.stop + 1], documents.indices, documents.data
+
+
+@kernel
+def gather_rows(
+    starts: np.ndarray, terms: np.ndarray, values: np.ndarray, directions: np.ndarray, scores: np.ndarray
+) -> None:
+    """Add each sparse row's product with `directions` to its row of `scores`."""
+    for row in range(len(starts) - 1):
+        pair, stop = starts[row], starts[row + 1]
+        while pair + 1 < stop:  # Two at a time halves the stores.
+            first, second = spread(values[pair]), spread(values[pair + 1])
+            left, right = terms[pair], terms[pair + 1]
+            for column in range(0, scores.shape[1], LANES):
+                both = first * load(directions, left, column) + second * load(directions, right, column)
+                store(scores, row, column, load(scores, row, column) + both)
+            pair += 2
+        if pair < stop:
+            for column in range(0, scores.shape[1], LANES):
+                last = spread(values[pair]) * load(directions, terms[pair], column)
+                store(scores, row, column, load(scores, row, column) + last)
+
+
+@kernel
+def _scatter_rows(
+    starts: np.ndarray, terms: np.ndarray, values: np.ndarray, scores: np.ndarray, directions: np.ndarray
+) -> None:
+    for row in range(len(starts) - 1):
+        for pair in range(starts[row], starts[row + 1]):
+            term, value = terms[pair], spread(values[pair])
+            for column in range(0, scores.shape[1], LANES):
+                store(
+                    directions,
+                    term,
+                    column,
+                    load(directions, term, column) + value * load(scores, row, column),
+                )
+
+
+@kernel
+def _gather_and_scatter(
+    starts: np.ndarray, terms: np.ndarray, values: np.ndarray, directions: np.ndarray, result: np.ndarray
+) -> None:
+    score = np.empty((1, directions.shape[1]), np.float32)
+    for row in range(len(starts) - 1):
+        for column in range(0, score.shape[1], LANES):
+            store(score, 0, column, spread(0))
+        gather_rows(starts[row : row + 2], terms, values, directions, score)
+        _scatter_rows(starts[row : row + 2], terms, values, score, result)
+
+
+@kernel
+def unit_weights(
+    starts: np.ndarray, terms: np.ndarray, counts: np.ndarray, idf: np.ndarray, damped: bool
+) -> np.ndarray:
+    """Term frequencies, scaled so that each row has unit length once it is multiplied by `idf`."""
+    weights = np.empty(len(counts), np.float32)
+    for row in range(len(starts) - 1):
+        squares = 0.0
+        for pair in range(starts[row], starts[row + 1]):
+            count = counts[pair]
+            weights[pair] = 1 + np.log(count) if damped and count > 1 else count
+            squares += (weights[pair] * idf[terms[pair]]) ** 2
+        scale = 1 / np.sqrt(squares) if squares > 0 else 0.0
+        for pair in range(starts[row], starts[row + 1]):
+            weights[pair] *= scale
+    return weights

@@ -1,0 +1,1 @@
+"""Who will buy what: training, the backtest and the predictor that is served."""

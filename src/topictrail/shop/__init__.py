@@ -1,0 +1,1 @@
+"""From events to sessions, orders, sequences and intents."""
