@@ -1,1 +1,3 @@
 """Prefect flows: wiring only."""
+
+import topictrail.tasks  # noqa: F401 - turns Prefect's analytics off before any flow imports it

@@ -1,5 +1,6 @@
 """Independent Topic Analysis (Shinohara, 1999), kept current as Nishigaki, Nitta and Onoda propose, or by a sketch."""
 
+from functools import partial, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from topictrail.models.estimator import TopicEstimator, as_counts
 from topictrail.models.lanes import padded, padded_rows
 from topictrail.models.products import project
 from topictrail.models.rotation import kurtosis, rotate_in_turn, rotate_together
-from topictrail.models.sketch import Sketch, absorb, leading_directions, merge, times, weigh
+from topictrail.models.sketch import Recipe, Sketch, absorb, leading_directions, merge, times, weigh
 
 MOST_TOPICS = 500
 _CHOICES = {
@@ -89,16 +90,13 @@ class IndependentTopicAnalysis(TransformerMixin, TopicEstimator):
             raise ValueError(
                 f"The model has {self.n_features_in_} terms, but the batch has {batch.shape[1]} columns."
             )
-        weights = np.ones(batch.shape[0]) if sample_weight is None else np.asarray(sample_weight, np.float64)
-        if weights.shape != batch.shape[:1] or not (weights >= 0).all():
-            raise ValueError("sample_weight needs one value a document, none of them negative.")
+        recipe = self._recipe(batch, sample_weight)
         if not batch.nnz:
             return self
         rehearsed = as_counts(self.exemplars_) if fitted and self.update == "exemplar" else None
         sketch = self.sketch if fitted else Sketch.empty(batch.shape[1])
-        random, damped = np.random.default_rng(self.random_state), self.weighting == "damped"
         with one_blas_thread():
-            self._find_topics(absorb(sketch, batch, weights, self._rank(), damped, random, rehearsed))
+            self._find_topics(absorb(sketch, batch, recipe, rehearsed))
         if self.update == "exemplar":
             self._keep_exemplars(batch, rehearsed)
         return self
@@ -120,12 +118,25 @@ class IndependentTopicAnalysis(TransformerMixin, TopicEstimator):
         documents.data *= idf[documents.indices]
         return documents
 
-    def merge(self, other: Self) -> Self:
-        """Take in a model that was fitted to other documents, with the same columns."""
-        if other.n_features_in_ != self.n_features_in_ or other.weighting != self.weighting:
-            raise ValueError("Only models with the same columns and weighting merge.")
+    def summarise(self, counts: Any, sample_weight: Any = None) -> Sketch:
+        """A sketch of these documents alone, for `merge`. It changes nothing, so any machine can make one."""
+        self._check_parameters()
+        batch = as_counts(counts)
+        known = self.sketch if hasattr(self, "components_") else None
         with one_blas_thread():
-            self._find_topics(merge(self.sketch, other.sketch, self._rank()))
+            return absorb(
+                Sketch.empty(batch.shape[1]), batch, self._recipe(batch, sample_weight), background=known
+            )
+
+    def merge(self, *sketches: Sketch) -> Self:
+        """Take in what `summarise` made of other documents, or another model's `sketch`, with the same columns."""
+        parts = [self.sketch, *sketches] if hasattr(self, "components_") else list(sketches)
+        if len({len(part.rows) for part in parts}) != 1:
+            raise ValueError("Only sketches with the same columns merge.")
+        with one_blas_thread():
+            self._find_topics(
+                reduce(partial(merge, rank=self._rank()), [part for part in parts if part.documents])
+            )
         return self
 
     def resize(self, n_topics: int) -> Self:
@@ -214,6 +225,14 @@ class IndependentTopicAnalysis(TransformerMixin, TopicEstimator):
         singular, combination = leading_directions(self.sketch, self.n_topics, centred=True)
         kept = padded_rows(np.column_stack([np.eye(len(combination), 1), combination * singular]))
         self._keep(self.sketch._replace(rows=times(self.rows_, kept), gram=kept.T @ self.gram_ @ kept))
+
+    def _recipe(self, batch: csr_array, sample_weight: Any) -> Recipe:
+        weights = np.ones(batch.shape[0]) if sample_weight is None else np.asarray(sample_weight, np.float64)
+        if weights.shape != batch.shape[:1] or not (weights >= 0).all():
+            raise ValueError("sample_weight needs one value a document, none of them negative.")
+        return Recipe(
+            weights, self._rank(), self.weighting == "damped", np.random.default_rng(self.random_state)
+        )
 
     def _rank(self) -> int:
         spare = min(3 * self.n_topics + 24, 84) if self.n_topics <= 32 else 62

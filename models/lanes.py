@@ -151,6 +151,16 @@ def larger(_: Any, left: Any, right: Any) -> Any:
     return lanes(lanes, lanes), generate
 
 
+@intrinsic
+def choose(_: Any, values: Any, bounds: Any, at_most: Any, above: Any) -> Any:
+    """In each lane, `at_most` if the value is no larger than the bound, else `above`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<=", *arguments[:2]), *arguments[2:])
+
+    return lanes(lanes, lanes, lanes, lanes), generate
+
+
 def _define(symbol: Callable[[Any, Any], Any], instruction: str) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:

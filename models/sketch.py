@@ -45,6 +45,15 @@ class Sketch(NamedTuple):
         return Sketch(self.rows * np.float32(np.sqrt(factor)), *(part * factor for part in self[1:]))  # type: ignore[arg-type]
 
 
+class Recipe(NamedTuple):
+    """How a batch of documents is taken in."""
+
+    weights: np.ndarray
+    rank: int
+    damped: bool
+    random: np.random.Generator
+
+
 def weigh(counts: csr_array, idf: np.ndarray, damped: bool) -> csr_array:
     """Unit-length tf-idf rows, less their factor of idf."""
     weights = unit_weights(counts.indptr, counts.indices, counts.data, idf, damped)
@@ -54,13 +63,15 @@ def weigh(counts: csr_array, idf: np.ndarray, damped: bool) -> csr_array:
 def absorb(
     sketch: Sketch,
     counts: csr_array,
-    weights: np.ndarray,
-    rank: int,
-    damped: bool,
-    random: np.random.Generator,
+    recipe: Recipe,
     rehearsed: csr_array | None = None,
+    background: Sketch | None = None,
 ) -> Sketch:
-    """Add weighted documents. `rehearsed` ones shape the directions again, without being counted again."""
+    """Add documents. `rehearsed` ones shape the directions again, without being counted again.
+
+    `background` is a sketch that this one will be merged into, whose documents count toward the idf already.
+    """
+    weights, rank, damped, random = recipe
     lengths = np.diff(counts.indptr)
     each, terms = np.repeat(weights.astype(np.float32), lengths), counts.shape[1]
     counted = sketch._replace(
@@ -68,7 +79,7 @@ def absorb(
         occurrences=sketch.occurrences + np.bincount(counts.indices, each * counts.data, terms),
         documents=sketch.documents + float(weights[lengths > 0].sum()),
     )
-    idf = counted.idf
+    idf = counted.idf if background is None else _counted_together(counted, background).idf
     batch, roots = weigh(counts, idf, damped), np.sqrt(weights * (lengths > 0))
     if (weights != 1).any():
         batch.data *= np.sqrt(each)
@@ -80,26 +91,22 @@ def absorb(
         batch = vstack([batch, weigh(rehearsed, idf, damped)], format="csr")
         roots = np.pad(roots, (0, rehearsed.shape[0]))
     if batch.shape[0] <= _SMALL_BATCH:
-        return _compress(counted, sketch.rows, np.r_[_mean_marker(sketch), roots], rank, shrink, batch)
+        return _compress(counted, idf, sketch.rows, np.r_[_mean_marker(sketch), roots], rank, shrink, batch)
     rows = _sketch_batch(batch, roots, idf, rank, random)
     added = Sketch(rows, _gram(rows, idf), *counted[2:])
     if not sketch.documents:
         return added
     marker = np.r_[_mean_marker(sketch), _mean_marker(added._replace(documents=float(roots @ roots)))]
-    return _compress(counted, np.hstack([sketch.rows * shrink, rows]), marker, rank)
+    return _compress(counted, idf, np.hstack([sketch.rows * shrink, rows]), marker, rank)
 
 
 def merge(first: Sketch, second: Sketch, rank: int) -> Sketch:
     """The sketch of both sets of documents."""
-    counted = first._replace(
-        frequencies=first.frequencies + second.frequencies,
-        occurrences=first.occurrences + second.occurrences,
-        documents=first.documents + second.documents,
-    )
+    counted = _counted_together(first, second)
     left, right = _shrink(first, counted.idf), _shrink(second, counted.idf)
     counted = counted._replace(squares=first.squares * left**2 + second.squares * right**2)
     marker = np.r_[_mean_marker(first), _mean_marker(second)]
-    return _compress(counted, np.hstack([first.rows * left, second.rows * right]), marker, rank)
+    return _compress(counted, counted.idf, np.hstack([first.rows * left, second.rows * right]), marker, rank)
 
 
 def leading_directions(sketch: Sketch, count: int, centred: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -110,6 +117,14 @@ def leading_directions(sketch: Sketch, count: int, centred: bool) -> tuple[np.nd
     energies, vectors = _leading(gram, count)
     singular = np.sqrt(energies)
     return singular, vectors * np.divide(1, singular, out=np.zeros(len(singular)), where=singular > 0)
+
+
+def _counted_together(first: Sketch, second: Sketch) -> Sketch:
+    return first._replace(
+        frequencies=first.frequencies + second.frequencies,
+        occurrences=first.occurrences + second.occurrences,
+        documents=first.documents + second.documents,
+    )
 
 
 def _shrink(sketch: Sketch, idf: np.ndarray) -> float:
@@ -125,6 +140,7 @@ def _mean_marker(sketch: Sketch) -> np.ndarray:
 
 def _compress(
     counted: Sketch,
+    idf: np.ndarray,
     dense: np.ndarray,
     marker: np.ndarray,
     rank: int,
@@ -132,7 +148,7 @@ def _compress(
     sparse: csr_array | None = None,
 ) -> Sketch:
     """Keep the mean and the leading directions of `dense`'s columns and `sparse`'s rows."""
-    idf, width = counted.idf, dense.shape[1]
+    width = dense.shape[1]
     gram = _gram(dense, idf) * shrink**2
     if sparse is not None:
         twice_weighted = csr_array(

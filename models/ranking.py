@@ -1,0 +1,65 @@
+"""Small kernels that put candidate categories together and in order."""
+
+import numpy as np
+
+from topictrail.models.compiling import kernel
+
+
+@kernel
+def suggest(scores: np.ndarray, heads: np.ndarray, count: int) -> np.ndarray:
+    """For each row, the `count` categories in `heads` that score highest, then the first `count`; -1 if too few."""
+    suggested = np.full((len(scores), 2 * count), -1, np.int32)
+    for row in range(len(scores)):
+        ceiling = np.inf
+        for place in range(min(count, len(heads))):
+            best = -1
+            for column in range(len(heads)):
+                if scores[row, column] < ceiling and (best < 0 or scores[row, column] > scores[row, best]):
+                    best = column
+            if best >= 0:
+                suggested[row, place], ceiling = heads[best], scores[row, best]
+            suggested[row, count + place] = heads[place]
+    return suggested
+
+
+@kernel
+def describe_candidates(
+    starts: np.ndarray,
+    candidates: np.ndarray,
+    head_scores: np.ndarray,
+    head_of: np.ndarray,
+    popularity: np.ndarray,
+    mixes: np.ndarray,
+    affinity: np.ndarray,
+    table: np.ndarray,
+) -> None:
+    """Fill `table` with each candidate's share of orders, its score from activities, and its chance by intent."""
+    for row in range(len(starts) - 1):
+        for place in range(starts[row], starts[row + 1]):
+            category, chance = candidates[place], np.float32(0)
+            for topic in range(mixes.shape[1]):
+                chance += mixes[row, topic] * affinity[category, topic]
+            head = head_of[category]
+            table[place, 0] = popularity[category]
+            table[place, 1] = head_scores[row, head] if head >= 0 else popularity[category]
+            table[place, 2] = chance
+
+
+@kernel
+def top_candidates(
+    starts: np.ndarray, candidates: np.ndarray, chances: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's best candidates (-1 if too few), and their chances, which add up to one at most. Uses up `chances`."""
+    best = np.full((len(starts) - 1, count), -1, np.int32)
+    shares = np.full((len(starts) - 1, count), np.nan, np.float32)
+    for row in range(len(starts) - 1):
+        total = np.float32(0)
+        for place in range(starts[row], starts[row + 1]):
+            total += chances[place]
+        for rank in range(min(count, starts[row + 1] - starts[row])):
+            top = starts[row]
+            for place in range(starts[row], starts[row + 1]):
+                top = place if chances[place] > chances[top] else top
+            best[row, rank], shares[row, rank] = candidates[top], chances[top] / max(total, np.float32(1))
+            chances[top] = -1
+    return best, shares

@@ -1,0 +1,110 @@
+"""A probability from dense features: a linear term plus boosted trees, in plain arrays."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from topictrail.models.compiling import kernel
+from topictrail.models.lanes import LANES, choose, load, spread, store
+
+DEPTH = 4
+_SPLITS = 2**DEPTH - 1
+
+
+class Scorer(NamedTuple):
+    """Each tree is complete, with node n's children at 2n + 1 and 2n + 2."""
+
+    weights: np.ndarray  # one a feature, then the intercept
+    features: np.ndarray  # (trees, splits)
+    thresholds: np.ndarray  # (trees, splits)
+    leaves: np.ndarray  # (trees, splits + 1)
+
+    @classmethod
+    def linear(cls, weights: np.ndarray) -> "Scorer":
+        none = np.zeros((0, _SPLITS), np.float32)
+        return cls(
+            weights.astype(np.float32), none.astype(np.int32), none, np.zeros((0, _SPLITS + 1), np.float32)
+        )
+
+    @classmethod
+    def boosted(cls, fitted: Any, columns: np.ndarray, width: int) -> "Scorer":
+        """From a HistGradientBoostingClassifier of `max_depth` up to DEPTH, which was fitted to `columns`."""
+        trees = [predictor.nodes for (predictor,) in fitted._predictors]
+        features = np.zeros((len(trees), _SPLITS), np.int32)
+        thresholds = np.full((len(trees), _SPLITS), np.inf, np.float32)
+        leaves = np.zeros((len(trees), _SPLITS + 1), np.float32)
+        for tree, nodes in enumerate(trees):
+            waiting = [(0, nodes[0])]
+            for place, node in waiting:
+                if place >= _SPLITS:
+                    leaves[tree, place - _SPLITS] = node["value"]
+                elif node["is_leaf"]:
+                    waiting.append((2 * place + 1, node))
+                else:
+                    features[tree, place], thresholds[tree, place] = (
+                        columns[node["feature_idx"]],
+                        node["num_threshold"],
+                    )
+                    waiting += [(2 * place + 1, nodes[node["left"]]), (2 * place + 2, nodes[node["right"]])]
+        return cls(
+            np.append(np.zeros(width), fitted._baseline_prediction).astype(np.float32),
+            features,
+            thresholds,
+            leaves,
+        )
+
+    def blended(self, linear: "Scorer", share: float) -> "Scorer":
+        """Log odds that are `share` those of a linear scorer, and the rest this one's."""
+        weights = (1 - share) * self.weights + share * linear.weights
+        return self._replace(weights=weights.astype(np.float32), leaves=self.leaves * np.float32(1 - share))
+
+    def shifted(self, log_odds: float) -> "Scorer":
+        return self._replace(
+            weights=np.append(self.weights[:-1], self.weights[-1] + log_odds).astype(np.float32)
+        )
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return _probabilities(rows, *self)
+
+
+@kernel
+def _probabilities(
+    rows: np.ndarray, weights: np.ndarray, features: np.ndarray, thresholds: np.ndarray, leaves: np.ndarray
+) -> np.ndarray:
+    """Eight rows at a time, through every branch of every tree: cheaper than one row guessing its way down."""
+    result = np.empty(len(rows), np.float32)
+    block = np.empty((rows.shape[1], LANES), np.float32)
+    nodes = np.empty((_SPLITS, LANES), np.float32)
+    for first in range(0, len(rows), LANES):
+        size = min(LANES, len(rows) - first)
+        for lane in range(LANES):
+            for feature in range(rows.shape[1]):
+                block[feature, lane] = rows[first + min(lane, size - 1), feature]
+        odds = spread(weights[-1])
+        for feature in range(rows.shape[1]):
+            odds = odds + spread(weights[feature]) * load(block, feature, 0)
+        for tree in range(len(leaves)):
+            for node in range(_SPLITS // 2, _SPLITS):
+                left, right = (
+                    spread(leaves[tree, 2 * node + 1 - _SPLITS]),
+                    spread(leaves[tree, 2 * node + 2 - _SPLITS]),
+                )
+                store(
+                    nodes,
+                    node,
+                    0,
+                    choose(load(block, features[tree, node], 0), spread(thresholds[tree, node]), left, right),
+                )
+            for node in range(_SPLITS // 2 - 1, -1, -1):
+                left, right = load(nodes, 2 * node + 1, 0), load(nodes, 2 * node + 2, 0)
+                store(
+                    nodes,
+                    node,
+                    0,
+                    choose(load(block, features[tree, node], 0), spread(thresholds[tree, node]), left, right),
+                )
+            odds = odds + load(nodes, 0, 0)
+        store(nodes, 0, 0, odds)
+        for lane in range(size):
+            result[first + lane] = 1 / (1 + np.exp(-nodes[0, lane]))
+    return result

@@ -1,0 +1,3 @@
+from topictrail.cli import main
+
+main()

@@ -1,0 +1,38 @@
+"""The command line. Commands import their work when they run, so that `--help` is quick."""
+
+import sys
+from importlib.metadata import version
+
+from cyclopts import App, Parameter
+
+from topictrail.cli import caring, flows, using
+from topictrail.errors import InputError
+
+app = App(
+    name="topictrail",
+    help="Shoppers' intents, purchase predictions and themes, from a shop's logs and documents.",
+    version=lambda: version("topictrail"),
+    help_format="plaintext",
+    default_parameter=Parameter(negative=(), show_choices=False),
+)
+_COMMANDS = (
+    flows.demo,
+    flows.run,
+    flows.themes,
+    using.inspect,
+    using.score,
+    using.audience,
+    using.serve,
+    flows.schedule,
+)
+for _place, _command in enumerate((*_COMMANDS, caring.name, caring.rollback, caring.forget)):
+    app.command(_command, sort_key=_place)
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {error}. Check the disk's space and permissions. The last release is unchanged.")

@@ -1,0 +1,132 @@
+"""Commands that look at input, or use a release, and change no workspace."""
+
+import json as json_format
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from topictrail.cli.options import DEFAULT_WORKSPACE, ConfigOption, Flattened, WorkspaceOption
+from topictrail.cli.printing import say
+from topictrail.readers.paths import find_files
+from topictrail.settings import Selection, ShopSettings, layered
+from topictrail.workspace.folder import Workspace
+
+
+def inspect(
+    input: str,
+    /,
+    *more: str,
+    json: bool = False,
+    to: Path | None = None,
+    dropped: Path | None = None,
+    workspace: Path | None = None,
+    config: ConfigOption = None,
+    settings: Annotated[ShopSettings | None, Flattened] = None,
+) -> None:
+    """Say what the input holds, from a sample, and propose a config.
+
+    Args:
+        input: Files, folders or globs.
+        json: Read everything, and print only the ledger.
+        to: Read everything, and write the kept events to this Parquet or CSV file.
+        dropped: Read everything, and write each dropped row's file, line and reason to this file.
+        workspace: Use this workspace's settings and pseudonyms.
+    """
+    from topictrail import inspection
+    from topictrail.exports import check_target, export
+    from topictrail.shop.scratch import scratch_sessions
+
+    files, like = find_files([input, *more]), Workspace.at(workspace) if workspace else None
+    chosen = (
+        like.settings(ShopSettings, config, settings) if like else layered(ShopSettings, {}, config, settings)
+    )
+    exports = {
+        path: table
+        for path, table in ((to, inspection.kept_events), (dropped, inspection.all_dropped))
+        if path
+    }
+    for path in exports:
+        check_target(path, files)
+    if not json and not exports:
+        with inspection.sampled(files, chosen) as (sample, is_whole):
+            say(inspection.describe(sample, files, is_whole, chosen))
+        return
+    with scratch_sessions(files, chosen, like, strict=False) as scratch:
+        for path, table in exports.items():
+            export(table(scratch), path)
+        say(
+            json_format.dumps(inspection.whole_ledger(scratch))
+            if json
+            else inspection.describe(scratch, files, True, chosen)
+        )
+
+
+def score(
+    input: str,
+    /,
+    *more: str,
+    to: Path,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    config: ConfigOption = None,
+    as_of: datetime | None = None,
+) -> None:
+    """Score each visitor in the input with the latest release.
+
+    Args:
+        input: Files, folders or globs of events.
+        to: The Parquet or CSV file to write.
+        as_of: Score everyone as of this time (UTC), ignoring later events. By default, as of their last event.
+    """
+    from topictrail.exports import check_target, export
+    from topictrail.scoring import score_files
+
+    check_target(to, find_files([input, *more]))
+    export(scores := score_files([input, *more], Workspace.at(workspace), as_of, config), to)
+    say(f"Scored {len(scores):,} visitors: {to}")
+
+
+def audience(
+    *,
+    to: Path,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    selection: Annotated[Selection | None, Parameter(name="*")] = None,
+) -> None:
+    """Export a ranked list of visitors.
+
+    Args:
+        to: The CSV or Parquet file to write.
+    """
+    from topictrail.audience import build_audience
+    from topictrail.exports import check_target, export
+
+    selection = selection or Selection()
+    check_target(to, [selection.suppress] if selection.suppress else [])
+    export(visitors := build_audience(Workspace.at(workspace), selection), to)
+    say(f"{len(visitors):,} visitors, of whom {visitors['holdout'].sum():,} are marked as the holdout: {to}")
+
+
+def serve(
+    *,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    token: Annotated[str | None, Parameter(env_var="TOPICTRAIL_TOKEN")] = None,
+) -> None:
+    """Score over HTTP, always from the latest release.
+
+    Args:
+        host: Any address but loopback needs a token.
+        port: 0 takes any free one.
+        token: Requests must then send `Authorization: Bearer TOKEN`.
+    """
+    from topictrail.service import app
+
+    app.serve(
+        Workspace.at(workspace),
+        host,
+        port,
+        token,
+        lambda address: print(f"Serving at {address} (try {address}/docs)", flush=True),
+    )

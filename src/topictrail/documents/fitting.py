@@ -1,0 +1,120 @@
+"""Bring a collection's themes up to date, and give every document its current one."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from topictrail.documents.corpus import current, parts
+from topictrail.documents.counts import load_counts
+from topictrail.errors import InputError
+from topictrail.settings import DocumentThemeSettings
+from topictrail.themes import (
+    SAMPLE,
+    Themes,
+    advance,
+    choose_count,
+    commonest,
+    fading,
+    new_model,
+    write_themes,
+)
+from topictrail.workspace.atomic import read_json
+from topictrail.workspace.batches import scan
+
+_EXAMPLES = 5
+_EXCERPT = 240
+
+
+def fit_themes(
+    out: Path,
+    corpus: Path,
+    counted: Path,
+    settings: DocumentThemeSettings,
+    *,
+    previous: Path | None,
+    refit: bool,
+    next_id: int,
+) -> dict[str, Any]:
+    documents = current(corpus, "id", "time", "replaces", "counted")
+    stored, terms = load_counts(counted)
+    counts = stored if len(documents) == stored.shape[0] else stored[documents["row"].to_numpy()]
+    frequencies = np.bincount(counts.indices, minlength=len(terms))
+    # A word in one document relates it to no other. It enters once a second has it.
+    columns = commonest(frequencies * (frequencies > (len(documents) >= 50)), settings.max_terms)
+    if documents["counted"].all() and settings.weighting == "auto":
+        settings = settings.model_copy(update={"weighting": "paper"})
+    if settings.weighting == "paper":
+        columns = commonest(frequencies, settings.max_terms)
+    counts, terms = counts[:, columns], terms.gather(columns)
+    informed = np.count_nonzero(np.diff(counts.indptr))
+    if (most := min(informed, len(terms))) < (2 if settings.themes == "auto" else max(2, settings.themes)):
+        raise InputError(
+            f"{informed:,} documents with {len(terms):,} distinct terms are too few for these themes. "
+            + (f"Ask for at most {most}." if most > 1 else "Check that the text column holds the text.")
+        )
+
+    earlier, before = Themes.load(previous), read_json(previous / "facts.json") if previous else {}
+    made_with = settings.model_dump() | read_json(counted / "facts.json")["settings"]
+    same = earlier is not None and before["settings"] == made_with
+    times = documents["time"].to_physical()
+    now = int(times.max() or 0)  # type: ignore[arg-type]
+    weights = fading((now - times).fill_null(0).to_numpy(), settings)
+    sample = (
+        counts if len(documents) <= SAMPLE else counts[np.linspace(0, len(documents) - 1, SAMPLE).astype(int)]
+    )
+    choice, restart, new = before.get("choice"), None, np.arange(len(documents))
+    if earlier:
+        earlier = earlier.with_terms(terms)
+    if earlier and same and not refit:
+        earlier.model.fade(fading(now - before["now"], settings))
+        # The sketch cannot unlearn a replaced text, so its successor waits for a refit rather than count twice.
+        new = np.flatnonzero(((documents["row"] >= before["rows"]) & ~documents["replaces"]).to_numpy())
+    elif earlier and same:
+        restart = new_model(len(earlier.ids), settings, update=settings.update)
+    else:
+        choice = choose_count(sample, settings) if settings.themes == "auto" else None
+        restart = new_model(
+            choice["chosen"] if choice else int(settings.themes), settings, update=settings.update
+        )
+
+    batch = counts if len(new) == len(documents) else counts[new]
+    themes, succession = advance(
+        earlier,
+        restart,
+        terms,
+        lambda model: model.partial_fit(batch, sample_weight=weights[new]),
+        sample,
+        next_id,
+    )
+    write_themes(out, themes, succession, previous, documents["time"].max())  # type: ignore[arg-type]
+    labelled = documents.hstack(themes.assign(counts)).rename({"id": "document"})
+    labelled.select("document", "theme", "weight", "time").write_parquet(out / "document_themes.parquet")
+    _examples(labelled, corpus).write_parquet(out / "theme_examples.parquet")
+    facts = {
+        "settings": made_with,
+        "rows": stored.shape[0],
+        "now": now,
+        "added": len(new),
+        "choice": choice,
+        "refit": refit,
+    }
+    return succession._asdict() | facts
+
+
+def _examples(labelled: pl.DataFrame, corpus: Path) -> pl.DataFrame:
+    best = labelled.drop_nulls("theme").sort("theme", "weight", "row", descending=[False, True, False])
+    best = best.group_by("theme", maintain_order=True).head(4 * _EXAMPLES)
+    texts = scan(parts(corpus), row_index_name="row").filter(pl.col("row").is_in(best["row"].implode()))
+    excerpts = texts.select(
+        "row", pl.col("text").str.head(4 * _EXCERPT).str.replace_all(r"\s+", " ").str.head(_EXCERPT)
+    ).collect()
+    distinct = best.join(excerpts, on="row", maintain_order="left").unique(
+        "text", keep="first", maintain_order=True
+    )
+    return (
+        distinct.group_by("theme", maintain_order=True)
+        .head(_EXAMPLES)
+        .select("theme", "document", "weight", "text")
+    )

@@ -1,0 +1,119 @@
+"""Split text into terms. Polars cuts it at spaces, and only each distinct chunk gets a closer look."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from functools import cache
+
+import numpy as np
+import polars as pl
+import regex
+import Stemmer
+import stopwordsiso
+from scipy.sparse import csr_array
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+from topictrail.errors import InputError
+from topictrail.readers.distinct import factorise
+from topictrail.readers.urls import PERSONAL
+
+_COMMON_LANGUAGES = "en de fr es it pt nl sv da no fi pl cs ro hu tr ru uk el ar fa he hi id vi ja zh ko th"
+_LEAST_COVERAGE = 0.08
+_WORD = regex.compile(r"\p{L}[\p{L}\p{M}\p{N}\u200c]*(?:'\p{L}+)?")
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+_HIRAGANA = re.compile("[\u3040-\u309f]{1,2}")
+_LONGEST = 40
+
+
+def words(chunk: str) -> list[str]:
+    """The words of a text, in lower case, without links, addresses and bare numbers."""
+    if chunk.isascii() and chunk.isalpha():
+        return [chunk.lower()]
+    text = unicodedata.normalize("NFKC", chunk).casefold().replace("’", "'")
+    if "@" in text or "://" in text:
+        text = re.sub(rf"{PERSONAL}|https?://[!-~]+", " ", text)
+    found = _WORD.findall(text)
+    if not text.isascii() and _UNSPACED.search(text):
+        found = [word for run in found for word in _segment(run) if not word.isdigit()]
+    # Of l'hôtel and shop's, the longer side is the word.
+    return [
+        max(word.split("'"), key=len) if "'" in word and not word.endswith("n't") else word for word in found
+    ]
+
+
+def term_rule(languages: list[str], stem: bool) -> Callable[[str], str | None]:
+    """What a word becomes: a term, or nothing."""
+    stop = frozenset().union(*map(stop_words, languages))
+    try:
+        stemmer = Stemmer.Stemmer(languages[0], 0).stemWord if stem and languages else str
+    except KeyError:
+        raise InputError(f"There is no stemmer for the language {languages[0]!r}. Turn `stem` off.") from None
+
+    def term(word: str) -> str | None:
+        short = _HIRAGANA.fullmatch(word) if _UNSPACED.match(word) else len(word) < 2
+        return (
+            None if short or word in stop or len(word) > _LONGEST or word.endswith("n't") else stemmer(word)
+        )
+
+    return term
+
+
+@cache
+def stop_words(language: str) -> frozenset[str]:
+    if language == "en":  # The ISO list for English also holds words such as order, problem and small.
+        return ENGLISH_STOP_WORDS | {"said", "says", "did", "does", "just", "mr", "mrs", "ms"}
+    if not stopwordsiso.has_lang(language):
+        raise InputError(f"`languages`: {language!r} is not a known ISO 639-1 code. Try en, de or ja.")
+    return frozenset(word.casefold() for word in stopwordsiso.stopwords(language))
+
+
+def recognise_languages(frequencies: dict[str, float]) -> list[str]:
+    """The languages whose stop words make up a fair share of the text, commonest first."""
+    left, total, found = dict(frequencies), sum(frequencies.values()), []
+    while True:
+        coverage = {
+            language: sum(left.get(word, 0) for word in stop_words(language))
+            for language in _COMMON_LANGUAGES.split()
+        }
+        best = max(coverage, key=coverage.__getitem__)
+        if coverage[best] <= _LEAST_COVERAGE * total:
+            return found or ["en"]
+        found.append(best)
+        for word in stop_words(best):
+            left.pop(word, None)
+
+
+def count_words(texts: pl.Series, split: Callable[[str], Iterable[str]]) -> tuple[csr_array, pl.Series]:
+    """(texts, words) counts, and the words."""
+    chunks = (
+        texts.to_frame("text")
+        .lazy()
+        .select(pl.col("text").str.replace_all("\n", " ", literal=True).str.split(" "))
+        .collect()
+        .to_series()
+    )
+    distinct, codes = factorise(chunks.explode())
+    by_text = _ones(codes, chunks.list.len(), len(distinct))
+    split_up = pl.Series([" ".join(split(chunk)) for chunk in distinct.to_list()], dtype=pl.String).str.split(
+        " "
+    )
+    found, codes = factorise(split_up.explode())
+    return by_text @ _ones(codes, split_up.list.len(), len(found)), found
+
+
+def _ones(columns: pl.Series, lengths: pl.Series, width: int) -> csr_array:
+    starts = np.r_[0, lengths.to_numpy().cumsum()].astype(np.int32)
+    return csr_array(
+        (np.ones(len(columns), np.float32), columns.to_numpy().astype(np.int32), starts),
+        (len(lengths), width),
+    )
+
+
+def _segment(run: str) -> Iterable[str]:
+    try:
+        from icu4py.breakers import WordBreaker
+    except ImportError:
+        raise InputError(
+            "Japanese, Chinese and Thai need a dictionary. Install topictrail with its `cjk` extra."
+        ) from None
+    return WordBreaker(run, "und")

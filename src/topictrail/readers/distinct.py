@@ -1,0 +1,32 @@
+"""Work on each distinct value once: a log repeats its URLs, agents and times many times over."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+
+def factorise(values: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The distinct strings, and each row's position among them (null for null)."""
+    categories = pl.Categories.random()
+    codes = values.cast(pl.Categorical(categories))
+    return categories.to_series().alias(values.name), codes.to_physical()
+
+
+def on_distinct(values: pl.Series, function: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    distinct, codes = factorise(values)
+    return function(distinct).gather(codes).alias(values.name)
+
+
+def map_distinct(values: pl.Series, function: Callable[[str], Any], dtype: Any) -> pl.Series:
+    return on_distinct(
+        values, lambda distinct: pl.Series(list(map(function, distinct.to_list())), dtype=dtype)
+    )
+
+
+def positions(values: pl.Series, among: pl.Series) -> np.ndarray:
+    """Where each value stands in `among`, or -1."""
+    places = among.to_frame("value").with_row_index("place")
+    found = values.to_frame("value").join(places, on="value", how="left", maintain_order="left")["place"]
+    return found.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)

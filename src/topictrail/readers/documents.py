@@ -1,0 +1,120 @@
+"""Documents from tables, text files and UCI bag-of-words files."""
+
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from topictrail import limits
+from topictrail.errors import InputError
+from topictrail.readers.columns import DOCUMENTS
+from topictrail.readers.files import chunks, decoded, whole
+from topictrail.readers.spellings import TIME
+from topictrail.readers.tables import open_table
+from topictrail.settings import TableSettings
+
+SCHEMA = pl.Schema(
+    {
+        "id": pl.String,
+        "time": TIME,
+        "text": pl.String,
+        "counted": pl.Boolean,
+        "file": pl.String,
+        "dropped": pl.String,
+    }
+)
+"""`counted` marks a bag of words, whose terms are taken as they are. `file` is set for a text file."""
+_TEXT_FILE = re.compile(r"\.(?:txt|text|md|rst)(?:\.(?:gz|bz2|zst|xz))?$", re.IGNORECASE)
+_MOST_TOKENS = 500_000_000
+
+
+def read_documents(files: dict[Path, str], settings: TableSettings) -> Iterator[pl.DataFrame]:
+    """`files` gives each file the name that is its id, or the stem of its documents' ids."""
+    texts = []
+    for path, name in files.items():
+        if path.name.startswith("docword."):
+            yield _checked(_bag_of_words(path, name, settings))
+        elif not _TEXT_FILE.search(path.name) or _has_header(path, settings):
+            yield from _table(path, settings)
+        elif not (path.name.startswith(("vocab.", "labels.")) and any(path.parent.glob("docword.*"))):
+            content = b"".join(chunks(path, limits.DOCUMENT_BYTES + 1, limits.DOCUMENT_BYTES + 1))
+            errors = "replace" if len(content) > limits.DOCUMENT_BYTES else "strict"
+            texts.append((name, str(path), "".join(decoded(path, [content], settings.encoding, errors))))
+    if texts:
+        yield _checked(pl.DataFrame(texts, ["id", "file", "text"], orient="row"))
+
+
+def _has_header(path: Path, settings: TableSettings) -> bool:
+    """Spreadsheets save tab-separated tables as .txt."""
+    first = "".join(decoded(path, chunks(path, 1024, 1024), settings.encoding, "replace")).partition("\n")[0]
+    return not DOCUMENTS.missing(DOCUMENTS.find(re.split("[\t,;]", first), settings.columns))
+
+
+def _table(path: Path, settings: TableSettings) -> Iterator[pl.DataFrame]:
+    table = open_table(path, DOCUMENTS, settings)
+    with_times = table.time_reader(settings)
+    for batch in table.batches():
+        timed = with_times(batch)
+        if "time" in batch and len(
+            wrong := batch.filter(
+                batch["time"].is_not_null() & timed["time"].is_null(), pl.col("dropped").is_null()
+            )
+        ):
+            raise InputError(
+                f"{path}, line {wrong['line'][0]}: {str(wrong['time'][0])[:40]!r} is not a time. Correct it, or blank it."
+            )
+        yield _checked(timed)
+
+
+def _bag_of_words(path: Path, name: str, settings: TableSettings) -> pl.DataFrame:
+    vocabularies = sorted(path.parent.glob(f"vocab.{path.name.split('.')[1]}.txt*"))
+    if not vocabularies:
+        raise InputError(
+            f"{path}: its vocabulary, vocab.{path.name.split('.')[1]}.txt, must be in the same folder."
+        )
+    words = pl.Series("".join(decoded(path, [whole(vocabularies[0])], settings.encoding)).splitlines())
+    content = io.BytesIO("".join(decoded(path, [whole(path)], settings.encoding)).encode())
+    try:
+        documents, _, pairs = (int(content.readline()) for _ in range(3))
+        schema = dict.fromkeys(["document", "word", "count"], pl.UInt32)
+        counts = pl.read_csv(content.read(), has_header=False, separator=" ", schema=schema).drop_nulls()
+        fits = counts.select(
+            pl.col("document").is_between(1, documents).all() & pl.col("word").is_between(1, len(words)).all()
+        )
+        if (
+            len(counts) != pairs
+            or not fits.item()
+            or counts["count"].cast(pl.Int64).sum() + documents > _MOST_TOKENS
+        ):
+            raise ValueError("its counts disagree with its header or vocabulary, or pass 500 million")
+    except (ValueError, pl.exceptions.PolarsError) as error:
+        raise InputError(
+            f"{path}: not a whole UCI bag-of-words file ({str(error).splitlines()[0]})."
+        ) from None
+    terms = words.str.strip_chars().str.replace_all(" ", "_").gather(counts["word"] - 1)
+    texts = (
+        counts.with_columns(text=pl.lit(terms).repeat_by("count").list.join(" "))
+        .group_by("document")
+        .agg(pl.col("text").str.join(" "))
+    )
+    numbers = pl.DataFrame({"document": pl.int_range(1, documents + 1, dtype=pl.UInt32, eager=True)})
+    return numbers.join(texts, on="document", how="left", maintain_order="left").select(
+        id=name + pl.col("document").cast(pl.String), text="text", counted=True
+    )
+
+
+def _checked(rows: pl.DataFrame) -> pl.DataFrame:
+    rows = pl.concat([pl.DataFrame(schema=SCHEMA), rows], how="diagonal")
+    too_long = pl.col("text").str.len_bytes() > limits.DOCUMENT_BYTES
+    reason = (
+        pl.when(pl.col("id").is_null()).then(pl.lit("no id")).when(too_long).then(pl.lit("document too long"))
+    )
+    reason = (
+        pl.when(pl.col("id").is_null() & pl.col("text").is_null()).then(pl.lit("unparsed")).otherwise(reason)
+    )
+    text = pl.col("text").fill_null("").str.replace_all("\r\n", "\n", literal=True).str.strip_chars()
+    return rows.select(
+        "id", "time", text, pl.col("counted").fill_null(False), "file", dropped=pl.coalesce("dropped", reason)
+    )

@@ -1,0 +1,204 @@
+"""From any reader's rows to one event table. Every row is kept, or dropped with a reason."""
+
+from collections import Counter
+from functools import lru_cache
+from typing import NamedTuple
+from urllib.parse import unquote_plus
+
+import polars as pl
+from crawlerdetect import CrawlerDetect
+from xxhash import xxh3_64_intdigest
+
+from topictrail import limits
+from topictrail.readers import urls
+from topictrail.readers.activities import PAGE_FIELDS
+from topictrail.readers.distinct import factorise, map_distinct
+from topictrail.readers.logs import identify
+from topictrail.settings import ReadSettings
+
+KINDS = pl.Enum(["view", "search", "cart", "purchase"])
+"""Events of one instant are taken in this order."""
+LINE = pl.Struct({"item": pl.String, "category": pl.String, "revenue": pl.Float64})
+PURCHASE = pl.Struct({"order_id": pl.String, "lines": pl.List(LINE)})
+PAGE_COLUMNS = (*PAGE_FIELDS, "purchase")
+_TEXTS = ("user", "device", "item", "category", "brand", "query", "order_id")
+_OPTIONAL = dict.fromkeys([*_TEXTS, "url", "agent", "method", "content_type"], pl.String) | {
+    "status": pl.Int16,
+    "revenue": pl.Float64,
+    "lines": pl.List(LINE),
+}
+_crawlers = CrawlerDetect()
+
+
+class EventBatch(NamedTuple):
+    events: pl.DataFrame
+    """`who` (a hash of `visitor`), `visitor`, `device` (set where a user is logged in), `time`, `kind`, `page`, `line`."""
+    pages: pl.DataFrame
+    """The distinct `PAGE_COLUMNS` that events point to, with their `hits`. `purchase` is JSON of type `PURCHASE`."""
+    dropped: pl.DataFrame
+    """`line` and `reason`."""
+    facts: Counter[str]
+    """How visitors were known, and the names of events that were not understood."""
+
+
+def to_events(rows: pl.DataFrame, settings: ReadSettings, key: bytes) -> EventBatch:
+    is_log = "status" in rows
+    rows = rows.with_columns(
+        pl.lit(None, dtype).alias(name) for name, dtype in _OPTIONAL.items() if name not in rows
+    )
+    too_long = pl.col("url").str.len_bytes() > limits.URL_BYTES
+    distinct, codes = factorise(rows.select(pl.when(~too_long).then("url")).to_series())
+    by_url = _judge_urls(distinct, settings)
+    rows = rows.with_columns(
+        by_url.select("marked", "unwanted")[codes.fill_null(len(distinct))].get_columns()
+    ).with_columns(url_number=codes, crawler=map_distinct(rows["agent"], _is_crawler, pl.Boolean))
+    rows = rows.with_columns(reason=pl.coalesce("dropped", _reason(is_log, too_long)))
+    dropped = rows.filter(pl.col("reason").is_not_null())
+    kept = rows.filter(pl.col("reason").is_null())
+
+    facts: Counter[str] = Counter()
+    if "event_name" in rows:
+        names = (
+            dropped.filter(reason="other event")["event_name"].str.head(40).value_counts(sort=True).head(10)
+        )
+        facts.update({f"event:{name}": count for name, count in names.rows()})
+    if is_log:
+        kept = identify(kept, key, settings.cookie)
+        facts["by address"] = int(kept["weak"].sum())
+        facts["busiest address"] = kept.filter("weak")["address"].value_counts()["count"].max() or 0  # type: ignore[assignment]
+    facts["by user id"] = kept["user"].count()
+    kept = _with_page_columns(kept, by_url, settings)
+    facts["purchases"] = kept["purchase"].count()
+    facts["purchase URLs"] = int((kept["marked"] == "purchase").sum())
+    events, pages = _number_pages(kept)
+    return EventBatch(events, pages, dropped.select("line", "reason").sort("line"), facts)
+
+
+def hash_visitors(visitors: pl.Series) -> pl.Series:
+    """Stable from version to version, unlike Polars' own hash, because stored events are sorted by it."""
+    return map_distinct(visitors, lambda visitor: xxh3_64_intdigest(visitor.encode()), pl.UInt64).alias("who")
+
+
+@lru_cache(maxsize=2**16)
+def _is_crawler(agent: str) -> bool:
+    return bool(agent.strip()) and _crawlers.is_crawler(agent[:512])
+
+
+def _judge_urls(distinct: pl.Series, settings: ReadSettings) -> pl.DataFrame:
+    """One row a distinct URL, and a last one of nulls for events that have none."""
+    raw, local = pl.col("raw"), pl.col("local")
+
+    def matches(pattern: str) -> pl.Expr:
+        return local.str.contains(pattern) | (
+            raw.str.contains(pattern) if "//" in pattern or "\\." in pattern else False
+        )
+
+    marks = [pl.when(matches(pattern)).then(pl.lit(kind)) for kind, pattern in urls.url_rules(settings)]
+    unwanted = (
+        pl.when(matches(f"(?i){settings.ignore_url}") if settings.ignore_url else False).then(pl.lit("ignored URL"))
+        .when(local.str.contains(urls.ASSET)).then(pl.lit("asset"))
+        .when(local.str.contains(urls.BACKGROUND_CALL)).then(pl.lit("background call"))
+    )  # fmt: skip
+    distinct = distinct.extend_constant(None, 1)
+    frame = pl.LazyFrame({"raw": distinct, "local": urls.local_part(distinct)})
+    return frame.with_columns(
+        marked=pl.coalesce(*marks, pl.lit(None, pl.String)), unwanted=unwanted
+    ).collect()
+
+
+def _reason(is_log: bool, url_too_long: pl.Expr) -> pl.Expr:
+    marked, unwanted, status = pl.col("marked").is_not_null(), pl.col("unwanted"), pl.col("status")
+    # A purchase is often a POST, a redirect or a pixel. But `--purchase-url checkout` is not meant for checkout.css.
+    stylesheet = pl.col("url").str.contains(
+        r"(?i)^[^?]*\.(?:css|js|png|jpe?g|svg|webp|woff2?)(?:\?(?:v|ver)=[^&]*)?$"
+    )
+    checks = [
+        (pl.col("time").is_null() | pl.col("event").is_null(), "unparsed"),
+        (url_too_long, "URL too long"),
+        (pl.any_horizontal(pl.col(_TEXTS).str.len_bytes() > limits.FIELD_BYTES), "field too long"),
+        ((pl.col("event") == "other") & ~(marked & is_log), "other event"),
+        (pl.col("crawler"), "crawler"),
+        (unwanted == "ignored URL", "ignored URL"),
+    ]
+    if is_log:
+        checks += [
+            ((status >= 400) | (status < 200), "error"),
+            (pl.col("url").is_null() | pl.col("method").is_in(["HEAD", "OPTIONS"]), "not a page view"),
+            (
+                pl.when(marked)
+                .then(pl.when(unwanted == "asset").then(stylesheet))
+                .otherwise(unwanted == "asset"),
+                "asset",
+            ),
+            (
+                ~marked & pl.col("content_type").str.contains("^(?:image|font|video|audio)/|css|javascript"),
+                "asset",
+            ),
+            (~marked & unwanted.is_not_null(), "background call"),
+            (~marked & (status >= 300) & (status != 304), "redirect"),
+            (~marked & (pl.col("method") != "GET"), "not a page view"),
+            (pl.all_horizontal(pl.col("user", "device", "address", "forwarded").is_null()), "anonymous"),
+        ]
+    else:
+        checks += [(pl.col("user").is_null() & pl.col("device").is_null(), "anonymous")]
+    return pl.coalesce(pl.when(failed).then(pl.lit(reason)) for failed, reason in checks)
+
+
+def _with_page_columns(kept: pl.DataFrame, by_url: pl.DataFrame, settings: ReadSettings) -> pl.DataFrame:
+    used = kept["url_number"].drop_nulls().unique()
+    clean = by_url["local"].clear(len(by_url)).scatter(used, urls.scrub_all(by_url["local"].gather(used)))
+    kind = (
+        pl.when(pl.col("event") == "view").then(pl.coalesce("marked", "event")).otherwise("event").cast(KINDS)
+    )
+    kept = kept.with_columns(kind=kind, query=pl.col("query").str.replace_all(urls.PERSONAL, ""))
+    bought = (kept["kind"] == "purchase").arg_true()
+    purchase = kept["item"].clear(len(kept)).scatter(bought, _describe_purchases(kept[bought], settings))
+    # What was bought goes into `purchase` alone, so that it can never be taken for evidence.
+    evidence = pl.when(pl.col("kind") != "purchase")
+    return kept.with_columns(
+        *(evidence.then(name).alias(name) for name in PAGE_FIELDS[1:]),
+        url=clean.gather(kept["url_number"]),
+        purchase=purchase,
+    )
+
+
+def _describe_purchases(rows: pl.DataFrame, settings: ReadSettings) -> pl.Series:
+    named = pl.DataFrame({name: rows["item"].clear(len(rows)) for name in ("order", "category", "revenue")})
+    local = urls.local_part(rows["url"])
+    if settings.purchase_url and "(?P<" in settings.purchase_url:
+        groups = local.str.extract_groups(f"(?i){settings.purchase_url}").struct.unnest()
+        named = named.with_columns(map_distinct(group, unquote_plus, pl.String) for group in groups)
+    usual = (
+        local.str.extract_groups(urls.ORDER_IN_URL).struct.unnest().select(pl.coalesce(pl.all())).to_series()
+    )
+    own_line = pl.struct(
+        item="item",
+        category=pl.coalesce("category", named["category"]),
+        revenue=pl.coalesce("revenue", named["revenue"].cast(pl.Float64, strict=False)),
+    )
+    lines = pl.when(pl.col("lines").list.len() > 0).then("lines").otherwise(pl.concat_list(own_line))
+    # In a table, a purchase's URL may be the product's, so only a URL that marked the purchase gives its id.
+    order_id = pl.coalesce(
+        "order_id", named["order"], pl.when(pl.col("marked") == "purchase").then(pl.lit(usual))
+    )
+    return rows.select(pl.struct(order_id=order_id, lines=lines).struct.json_encode()).to_series()
+
+
+def _number_pages(kept: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    used = [name for name in PAGE_COLUMNS if kept[name].count()] or ["url"]
+    pages = kept.group_by(used, maintain_order=True).agg(hits=pl.len()).with_row_index("page")
+    visitor = kept["user"].fill_null(kept["device"])
+    events = kept.join(pages, on=used, how="left", nulls_equal=True, maintain_order="left").select(
+        hash_visitors(visitor),
+        visitor.alias("visitor"),
+        pl.when(pl.col("user").is_not_null()).then("device").alias("device"),
+        "time",
+        "kind",
+        "page",
+        "line",
+    )
+    pages = pages.select(
+        *(pl.col(name) if name in used else pl.lit(None, pl.String).alias(name) for name in PAGE_COLUMNS),
+        "hits",
+    )
+    return events.sort("who"), pages

@@ -1,0 +1,94 @@
+"""Read a file's bytes and lines, whatever its compression and encoding."""
+
+import codecs
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import polars as pl
+import webencodings
+from isal.igzip_lib import IsalError
+from xopen import xopen
+
+from topictrail import limits
+from topictrail.errors import InputError
+
+try:
+    from compression.zstd import ZstdError
+except ImportError:  # Before Python 3.14.
+    from backports.zstd import ZstdError
+
+BLOCK_BYTES = 16 * 1024**2
+_DAMAGE = (EOFError, OSError, zlib.error, IsalError, ZstdError)
+
+
+class Block(NamedTuple):
+    """Whole lines of a file."""
+
+    text: str
+    first_line: int
+
+    def lines(self) -> pl.DataFrame:
+        """`line` (counted from 1) and `text`, for each line that is not blank."""
+        numbered = pl.read_lines(
+            self.text.encode(), name="text", row_index_name="line", row_index_offset=self.first_line
+        )
+        return numbered.filter(pl.col("text").str.strip_chars_start() != "")
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        # Given a file and not its name, xopen goes by the content.
+        with path.open("rb") as raw, xopen(raw, "rb", threads=0) as file:
+            yield file
+    except PermissionError:
+        raise InputError(f"{path}: permission denied. Make it readable.") from None
+    except _DAMAGE as error:
+        raise InputError(f"{path}: cut short or damaged ({error}). Copy it again, or leave it out.") from None
+
+
+def chunks(path: Path, length: int | None = None, size: int | None = None) -> Iterator[bytes]:
+    """The first `length` bytes, decompressed. A live log may have grown since it was measured."""
+    size, left = size or BLOCK_BYTES, length if length is not None else 2**63
+    with opened(path) as file:
+        while chunk := file.read(min(size, left)):
+            left -= len(chunk)
+            yield chunk
+
+
+def whole(path: Path) -> bytes:
+    content = b"".join(chunks(path, limits.WHOLE_FILE_BYTES + 1))
+    if len(content) > limits.WHOLE_FILE_BYTES:
+        raise InputError(
+            f"{path}: over {limits.WHOLE_FILE_BYTES >> 20} MB. Save it as CSV, JSON Lines or Parquet."
+        )
+    return content
+
+
+def decoded(path: Path, pieces: Iterable[bytes], encoding: str, errors: str = "strict") -> Iterator[str]:
+    """Text in the encoding that a byte-order mark names, else in `encoding`."""
+    try:
+        yield from webencodings.iter_decode(
+            pieces, webencodings.Encoding(encoding, codecs.lookup(encoding)), errors
+        )[0]
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{path}: not {error.encoding} text (byte {error.object[error.start]:#x}). "
+            "Set `encoding`: spreadsheets often save cp1252, or cp932 in Japan."
+        ) from None
+
+
+def blocks(pieces: Iterable[str]) -> Iterator[Block]:
+    """One block a piece, and one more for a last line that has no line break."""
+    carried, line = "", 1
+    for piece in pieces:
+        end = piece.rfind("\n") + 1
+        yield Block(carried + piece[:end] if end else "", line)
+        line += piece.count("\n")
+        # What is kept of an endless line is still over every limit, so it is dropped for its length.
+        carried = (piece[end:] if end else carried + piece)[: limits.TABLE_LINE_BYTES + 1]
+    if carried:
+        yield Block(carried, line)

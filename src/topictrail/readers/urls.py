@@ -1,0 +1,81 @@
+"""What a URL is (a page, an asset, a purchase), and what must be taken out of it before it is stored.
+
+The rules are patterns, which Polars applies to files and Python to single requests.
+"""
+
+import re
+
+import polars as pl
+
+from topictrail.settings import EventKind, ReadSettings
+
+ASSET = (
+    r"(?i)^[^?#]*\.(?:css|m?js|map|png|jpe?g|gif|webp|avif|svgz?|ico|bmp|tiff?|heic|woff2?|ttf|otf|eot|mp[34]|webm|ogg"
+    r"|mov|m3u8|wasm|swf|pdf|zip|txt|xml|json|webmanifest)(?:[?#;]|$)"
+    r"|^/(?:images?|img|imgs|static|assets|fonts|css|js|thumbs?|_next|_nuxt|cdn|cdn-cgi|wp-content|wp-includes|\.well-known)/"
+    r"|^[^?#]*/(?:logo|favicon|captcha|\d+x\d+)(?:[?#]|$)|[?&]type=[a-z]*icon"
+)
+BACKGROUND_CALL = (
+    r"(?i)^[^?#]*/(?:ping|healthz?|health-?check|readyz|livez|heartbeat|beacon|metrics|graphql|collect|json|wp-cron\.php)(?:[?#]|$)"
+    r"|^[^?#]*(?:auto-?complete|/ajax|ajax\.php|anal[yi]tic|helper-frame)|[?&](?:__amp_source_origin|wc-ajax)="
+)
+ORDER_IN_URL = (
+    r"(?i)[?&;](?:order(?:[-_]?(?:id|no|nr|num|number|ref))?|id_order|oid|transaction_?id)=([^&;#]+)"
+    r"|/[a-z_-]*(?:order|confirm|thank|receipt|success|complete)[a-z_-]*/([a-z#-]*\d[a-z0-9-]*)(?:[/?]|$)"
+)
+_PRIVATE_PARAMETERS = (
+    r"[\w.%\[\]-]*(?:token|secret|passw|pwd|e-?mail|sess|signature|csrf|xsrf|nonce|api[-_]?key|access[-_]?key"
+    r"|credential|phone_?n|address|(?:first|last|full|user|sur)[-_]?name|x-amz-)[\w.%\[\]-]*"
+    r"|auth|authorization|auth_?(?:code|key)|key|sig|hash|hmac|code|otp|pin|pass|pw|jwt|ticket|state|sid|oscsid|zenid|cfid"
+    r"|user|login|mail|tel|phone|mobile|ip|street|zip|postcode|postal_?code|dob|card|cc|cvv|iban|ssn|invite|reset"
+)
+_TRACKING_PARAMETERS = (
+    r"(?:utm|mtm|pk|mc|hsa|gad|_hs|_ga|_gl)_?[a-z_]*|[a-z]*clid|gclsrc|[gw]braid|srsltid|igshid|mkt_tok|_kx|epik|_"
+    r"|ref|referr?er|affiliate|aff_?id|next|continue|back|url|(?:return|redirect)[-_]?(?:to|ur[il])?"
+)
+_AT = "(?:@|%(?:25)*40)"
+PERSONAL = rf"(?i)[\w.%+-]+{_AT}[\w%-]+(?:(?:\.|%2e)[\w-]+)+|(?:\d{{1,3}}\.){{3}}\d{{1,3}}|(?:[0-9a-f]{{0,4}}(?::|%3a)){{3,7}}[0-9a-f]{{1,4}}"
+ORIGIN = r"^(?:[a-zA-Z][a-zA-Z0-9+.-]*:)?//[^/?#]*"
+_SCRUBS = [
+    # Each match is replaced by its first group. Fragments go, unless they are a single-page shop's route.
+    r"()#(?:[^/!].*)?$",
+    rf"(?i)(\?)(?:{_PRIVATE_PARAMETERS}|{_TRACKING_PARAMETERS})=[^&#]*|[&;](?:{_PRIVATE_PARAMETERS}|{_TRACKING_PARAMETERS})=[^&?#]*",
+    # A value that is itself a URL with parameters could hold anything.
+    r"(?i)(=)[^&#]*(?:\?|%3f|%253f)[^&#]*(?:=|%3d|%253d)[^&#]*",
+    r"(?i)(/(?:[a-z_-]*(?:password|token|unsubscribe)[a-z_-]*|reset|verify|verify-email|activate|confirm-email|invite|magic-?link))/[^?]*",
+    PERSONAL.replace("(?i)", "(?i)()"),
+    r"(/(?:p|products?|detail|items?|navigation)/[0-9a-f]{32})|eyJ[\w.-]{20,}|[0-9A-Za-z]{28,}|/\(S\([^)]*\)\)",
+    r"(\?)&+",
+    r"()[?&]+$",
+]
+_COMPILED = [re.compile(pattern) for pattern in _SCRUBS]
+
+
+def local_part(urls: pl.Series) -> pl.Series:
+    return urls.str.replace(ORIGIN, "").replace("", "/")
+
+
+def scrub_all(urls: pl.Series) -> pl.Series:
+    """URLs without secrets, addresses and tracking."""
+    url = pl.col(urls.name)
+    for pattern in _SCRUBS:
+        url = url.str.replace_all(pattern, "${1}")
+    return urls.to_frame().lazy().select(url).collect().to_series()
+
+
+def scrub(url: str) -> str:
+    """`scrub_all(local_part(...))` for one URL."""
+    url = re.sub(ORIGIN, "", url) or "/"
+    for pattern in _COMPILED:
+        url = pattern.sub(r"\1", url)
+    return url
+
+
+def url_rules(settings: ReadSettings) -> list[tuple[EventKind, str]]:
+    """The user's patterns, strongest first. Like activities, they ignore letter case."""
+    rules: list[tuple[EventKind, str | None]] = [
+        ("purchase", settings.purchase_url),
+        ("cart", settings.cart_url),
+        ("search", settings.search_url),
+    ]
+    return [(kind, f"(?i){pattern}") for kind, pattern in rules if pattern]

@@ -1,0 +1,263 @@
+"""A release's charts, as Vega-Lite specifications. Users' text goes only into their data, never into an expression."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import vl_convert
+
+from topictrail.report.names import OTHERS, labelled, labels
+from topictrail.workspace.release import Release
+
+ALL_BUYERS = "All buyers"
+# Paul Tol's muted scheme, which stays distinct under each common kind of colour blindness.
+_COLOURS = ["#332288", "#88CCEE", "#44AA99", "#117733", "#999933", "#DDCC77", "#CC6677", "#882255", "#AA4499"]
+_GREY, _ACCENT = "#CCCCCC", "#332288"
+_MOST_CATEGORIES = 30
+_MOST_ROWS = 20
+_CONFIG = {
+    "font": "sans-serif",
+    "view": {"stroke": None},
+    "axis": {
+        "labelFontSize": 11,
+        "titleFontSize": 12,
+        "titleFontWeight": "normal",
+        "labelLimit": 150,
+        "gridColor": "#EEEEEE",
+    },
+    "legend": {
+        "orient": "bottom",
+        "direction": "vertical",
+        "title": None,
+        "labelLimit": 290,
+        "labelFontSize": 12,
+    },
+}
+Spec = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Shows itself in a notebook. `spec` also opens in Altair, through `altair.Chart.from_dict`."""
+
+    spec: Spec
+
+    def png(self) -> bytes:
+        return vl_convert.vegalite_to_png(self.spec, scale=1.5, allowed_base_urls=[])
+
+    def save(self, path: str | Path) -> None:
+        """As PNG."""
+        Path(path).write_bytes(self.png())
+
+    def _repr_svg_(self) -> str:
+        return vl_convert.vegalite_to_svg(self.spec, allowed_base_urls=[])
+
+
+def charts(release: Release) -> dict[str, Chart]:
+    """Those that the release has the data for, by name."""
+    specs = {"theme_sizes": _sizes(release, "theme"), "theme_shares": _theme_shares(release)}
+    if release.summary["kind"] == "shop":
+        specs |= {
+            "intent_sizes": _sizes(release, "intent"),
+            "intent_steps": intent_steps(release),
+            "intent_flows": _flows(release),
+            "purchase_backtest": _backtest(release, "purchase", "average precision", ".2f"),
+            "category_backtest": _backtest(release, "category", "top-1 accuracy", ".0%"),
+            "calibration": _calibration(release),
+        }
+    return {name: Chart(spec) for name, spec in specs.items() if spec["data"]["values"]}
+
+
+def intent_steps(release: Release) -> Spec:
+    """The paper's Figure 3. The parameter `buyers` picks a purchased category."""
+    names, steps = labels(release, "intent"), release.table("intent_steps")
+    shown = steps.filter(pl.col("category").is_null() | pl.col("category").is_in(main_categories(release)))
+    rows = shown.group_by(
+        "step",
+        buyers=pl.col("category").fill_null(ALL_BUYERS),
+        intent=labelled("intent", names, len(_COLOURS)),
+    )
+    rows_ = rows.agg(pl.col("share", "sequences").sum()).sort("buyers", "step", "intent")
+    colour = _colour("intent", names)
+    return _chart(
+        _in_order(rows_, "intent", colour),
+        "bar",
+        x=_field("step", "ordinal", "Visit (the last one has the order)", labelAngle=0),
+        y=_field("share", "quantitative", "Share of visits", format="%")
+        | {"scale": {"domain": [0, 1], "clamp": True}},
+        color=colour,
+        order={"field": "place"},
+        tooltip=_tooltip("intent", "step", share=".1%", sequences=","),
+    ) | {
+        "params": [{"name": "buyers", "value": ALL_BUYERS}],
+        "transform": [{"filter": "datum.buyers === buyers"}],
+    }
+
+
+def main_categories(release: Release) -> list[str]:
+    orders = release.table("intent_categories").group_by("category").agg(pl.col("orders").sum())
+    return (
+        orders.sort("orders", "category", descending=[True, False])["category"]
+        .head(_MOST_CATEGORIES)
+        .to_list()
+    )
+
+
+def term_drift(terms: pl.DataFrame) -> Spec:
+    """How some rows of `intent_terms` move as the purchase nears (the paper's Tables 3 and 4)."""
+    return _chart(
+        terms.select("step", "term", "probability"),
+        {"type": "line", "point": True},
+        x=_field("step", "ordinal", "Visit (the last one has the order)", labelAngle=0),
+        y=_field("probability", "quantitative", "Share of the intent's activity", format="%"),
+        color={"field": "term", "type": "nominal", "sort": None, "scale": {"range": _COLOURS[::2]}},
+        tooltip=_tooltip("term", "step", probability=".1%"),
+    ) | {"height": 160}
+
+
+def _sizes(release: Release, topic: str) -> Spec:
+    rows = release.table(f"{topic}s").sort("share", descending=True).head(_MOST_ROWS)
+    return _chart(
+        rows.select(labelled(topic, labels(release, topic)), "share"),
+        {"type": "bar", "color": _ACCENT},
+        x=_field("share", "quantitative", "Share", format="%", tickCount=5),
+        y=_field(topic, "nominal", None, labelLimit=190) | {"sort": None},
+        tooltip=_tooltip(topic, share=".1%"),
+    ) | {"height": 22 * len(rows)}
+
+
+def _theme_shares(release: Release) -> Spec:
+    names, shares = labels(release, "theme"), release.table("theme_shares")
+    # A few wrongly dated rows must not stretch the axis.
+    reached = pl.col("documents").cum_sum() / pl.col("documents").sum()
+    days = shares.filter(reached.is_between(0.002, 0.998))["day"]
+    shares = shares.filter(pl.col("day").is_between(days.min(), days.max())) if len(days) else shares
+    span = shares.select((pl.col("day").max() - pl.col("day").min()).dt.total_days()).item() or 0
+    period, length = ("day", "1d") if span <= 45 else ("week", "1w") if span <= 300 else ("month", "1mo")
+    rows = shares.group_by(
+        start=pl.col("day").dt.truncate(length), theme=labelled("theme", names, len(_COLOURS))
+    ).agg(pl.col("documents").sum())
+    rows = rows.with_columns(
+        end=pl.col("start").dt.offset_by(length),
+        share=pl.col("documents") / pl.col("documents").sum().over("start"),
+    )
+    colour = _colour("theme", names)
+    return _chart(
+        _in_order(rows.sort("start", "theme").cast({pl.Date: pl.String}), "theme", colour).head(
+            len(rows) if span else 0
+        ),
+        "bar",
+        x=_field(
+            "start", "temporal", f"By {period}", format="%b %Y" if period == "month" else "%d %b", tickCount=6
+        )
+        | {"bin": "binned", "scale": {"type": "utc"}},
+        x2={"field": "end"},
+        y=_field("share", "quantitative", "Share", format="%") | {"stack": "normalize"},
+        color=colour,
+        order={"field": "place"},
+        tooltip=_tooltip("theme", share=".1%", documents=","),
+    )
+
+
+def _flows(release: Release) -> Spec:
+    names = dict(list(labels(release, "intent").items())[:12])
+    rows = release.table("intent_flows").filter(pl.all_horizontal(pl.col("intent", "next_intent").is_in(list(names))))
+    rows = rows.select(
+        "probability",
+        "moves",
+        "next_intent",
+        before=labelled("intent", names),
+        after=labelled("next_intent", names),
+    )
+    return _chart(
+        rows,
+        "rect",
+        x=_field("next_intent", "ordinal", "Intent of the next visit", labelAngle=0) | {"sort": list(names)},
+        y=_field("before", "nominal", None) | {"sort": list(names.values())},
+        color={
+            "field": "probability",
+            "type": "quantitative",
+            "scale": {"scheme": "blues"},
+            "legend": {"format": "%", "direction": "horizontal"},
+        },
+        tooltip=_tooltip("before", "after", probability=".0%", moves=","),
+    ) | {"height": 24 * len(names)}
+
+
+def _backtest(release: Release, outcome: str, measure: str, format: str) -> Spec:
+    rows = release.table("backtest").filter(
+        pl.col("method") != "gain from intents", outcome=outcome, measure=measure
+    )
+    served = release.summary["prediction"]["served"][outcome]
+    rows = rows.sort("value", descending=True).with_columns(
+        colour=pl.when(method=served).then(pl.lit(_COLOURS[2])).otherwise(pl.lit(_GREY))
+    )
+    x = _field("value", "quantitative", measure.capitalize(), format=format, tickCount=5)
+    bars = {"mark": "bar", "encoding": {"x": x, "color": {"field": "colour", "scale": None}}}
+    intervals = {
+        "mark": "rule",
+        "encoding": {"x": {"field": "low", "type": "quantitative"}, "x2": {"field": "high"}},
+    }
+    chart = _chart(
+        rows,
+        None,
+        y=_field("method", "nominal", None, labelLimit=180) | {"sort": None},
+        tooltip=_tooltip("method", value=".3f", low=".3f", high=".3f"),
+    )
+    return chart | {"layer": [bars, intervals], "height": 26 * len(rows)}
+
+
+def _calibration(release: Release) -> Spec:
+    y = {
+        "type": "quantitative",
+        "scale": {"type": "sqrt"},
+        "axis": {"format": ".1%", "title": "Bought within the horizon"},
+    }
+    colour = {"type": "nominal", "scale": {"range": [_COLOURS[1], _ACCENT]}}
+    layers = [
+        {"mark": "bar", "encoding": {"y": y | {"field": "actual"}, "color": colour | {"datum": "actual"}}},
+        {"mark": "rule", "encoding": {"y": y | {"field": "low"}, "y2": {"field": "high"}}},
+        {
+            "mark": {"type": "line", "point": True},
+            "encoding": {"y": y | {"field": "predicted"}, "color": colour | {"datum": "predicted"}},
+        },
+    ]
+    x = _field("decile", "ordinal", "Tenths of visits, least to most likely", labelAngle=0)
+    return _chart(
+        release.table("calibration"), None, x=x, tooltip=_tooltip("decile", predicted=".2%", actual=".2%")
+    ) | {"layer": layers}
+
+
+def _chart(rows: pl.DataFrame, mark: Any, **encoding: Any) -> Spec:
+    values = rows.with_columns(pl.selectors.float().round(5).fill_nan(None)).to_dicts()
+    spec = {"data": {"values": values}, "encoding": encoding, "width": 560, "height": 240, "config": _CONFIG}
+    return spec | ({"mark": mark} if mark else {})
+
+
+def _field(name: str, kind: str, title: str | None, **axis: Any) -> Spec:
+    return {"field": name, "type": kind, "axis": {"title": title} | axis}
+
+
+def _tooltip(*texts: str, **numbers: str) -> list[Spec]:
+    return [{"field": name} for name in texts] + [
+        {"field": name, "type": "quantitative", "format": format} for name, format in numbers.items()
+    ]
+
+
+def _colour(field: str, names: dict[int, str]) -> Spec:
+    domain = list(names.values())[: len(_COLOURS)]
+    others = len(names) > len(domain)
+    return {
+        "field": field,
+        "type": "nominal",
+        "scale": {"domain": domain + [OTHERS] * others, "range": _COLOURS[: len(domain)] + [_GREY] * others},
+    }
+
+
+def _in_order(rows: pl.DataFrame, field: str, colour: Spec) -> pl.DataFrame:
+    """Stacked in the legend's order."""
+    places = {label: place for place, label in enumerate(colour["scale"]["domain"])}
+    return rows.with_columns(
+        place=pl.col(field).replace_strict(places, default=len(places), return_dtype=pl.Int32)
+    )

@@ -1,0 +1,154 @@
+"""What a release shows, in plain sentences. The report, the artifacts and the terminal all say the same."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from topictrail.workspace.release import Release
+
+_OURS = "topictrail"
+
+
+def findings(release: Release) -> list[str]:
+    shop = release.summary["kind"] == "shop"
+    return [
+        *(_intent_findings(release) if shop else ()),
+        *(prediction_findings(release) if shop else ()),
+        *_theme_findings(release),
+    ]
+
+
+def prediction_findings(release: Release) -> Iterator[str]:
+    prediction, results = release.summary["prediction"], release.table("backtest")
+    tested, served = prediction["backtest"], prediction["served"]
+    if not release.summary["orders"]:
+        return
+
+    def figure(outcome: str, method: str, measure: str) -> float:
+        return results.filter(outcome=outcome, method=method, measure=measure)["value"].item()
+
+    def best_rival(outcome: str, measure: str) -> dict[str, Any]:
+        rivals = results.filter(
+            ~pl.col("method").str.contains(f"^{_OURS}|^gain"), outcome=outcome, measure=measure
+        )
+        return rivals.sort("value").row(-1, named=True)
+
+    if "untested" in tested["purchase"]:
+        yield f"Purchase probabilities are untested, because {tested['purchase']['untested']}."
+    else:
+        winner, rival = tested["purchase"]["winner"], best_rival("purchase", "average precision")
+        yield (
+            f"The tenth of visits that scored highest led to a purchase within {prediction['horizon_days']:g} days "
+            f"{figure('purchase', winner, 'top-decile lift'):.1f} times as often as the average visit. "
+            f"Average precision was {figure('purchase', _OURS, 'average precision'):.3f}, against {rival['value']:.3f} from recency and frequency alone."
+        )
+    if "untested" in tested["category"]:
+        yield f"Predicted categories are untested, because {tested['category']['untested']}."
+    else:
+        rival = best_rival("category", "top-1 accuracy")
+        yield (
+            f"Just before an order, the predicted category was right {figure('category', _OURS, 'top-1 accuracy'):.0%} of the time, "
+            f"against {rival['value']:.0%} for the best simple rule ({rival['method']})."
+        )
+    for outcome, method in served.items():
+        if not method.startswith(_OURS):
+            why = "did best" if method == tested[outcome]["winner"] else "is all that so few orders allow"
+            yield f"The {outcome} scores come from a simple rule, “{method}”, which {why}."
+    if len(gains := results.filter(method="gain from intents")):
+        if len(helped := gains.filter(pl.col("low") > 0)):
+            amounts = (f"{row['value']:.3f} to {row['measure']}" for row in helped.iter_rows(named=True))
+            yield f"Intents improve the predictions: they add {' and '.join(amounts)}."
+        else:
+            yield "Intents describe shoppers, but add nothing measurable to these predictions."
+
+
+def change_sentences(release: Release) -> Iterator[str]:
+    since = release.summary.get("since")
+    if not since:
+        yield "This is the first release."
+        return
+    counts = [
+        f"{since[name]:+,} {name}"
+        for name in ("rows", "visitors", "sessions", "orders", "documents")
+        if name in since
+    ]
+    yield f"Since release {since['release']}: {', '.join(counts)}."
+    for topics in ("intents", "themes"):
+        if not (change := since.get(topics)):
+            continue
+        listed = [
+            f"{', '.join(map(str, change[event]))} {event}" for event in ("born", "retired") if change[event]
+        ]
+        sentence = f"{topics.capitalize()}: {'; '.join(listed) or 'all keep their ids'}."
+        if change["agreement"] is not None:
+            basis = (
+                "The refit agrees with the updated model"
+                if change["refit"]
+                else "They agree with the last fit"
+            )
+            sentence += f" {basis} at a mean cosine of {change['agreement']:.3f}."
+        yield sentence
+
+
+def choice_sentences(release: Release) -> Iterator[str]:
+    choices = release.summary["choices"]
+    for topics, evidence, basis in (
+        ("intents", "perplexity", "held-out perplexity stops falling there"),
+        ("themes", "agreement", "it is the most that two halves of the data agree on"),
+    ):
+        if (choice := choices.get(topics)) and choice[evidence]:
+            tried = ", ".join(f"{count}: {value:g}" for count, value in choice[evidence].items())
+            yield f"{choice['chosen']} {topics} were chosen, because {basis} ({tried})."
+
+
+def _intent_findings(release: Release) -> Iterator[str]:
+    intents = release.table("intents")
+    if intents.is_empty():
+        return
+    top = intents.sort("orders").row(-1, named=True)
+    yield f"Buyers come with {len(intents)} intents. The one behind most orders is “{top['name']}”, with {top['orders'] / max(intents['orders'].sum(), 1):.0%}."
+    judged = intents.filter(pl.col("conversion") * pl.col("visitors") >= 20).sort("conversion")
+    if len(judged) > 1:
+        low, high = judged.row(0, named=True), judged.row(-1, named=True)
+        yield f"Visitors after “{high['name']}” buy most often: {high['conversion']:.1%} have ordered, against {low['conversion']:.1%} for “{low['name']}”."
+    # Three standard errors, since it is the largest of many differences.
+    share = pl.col("orders") / pl.col("orders").sum()
+    rising = intents.filter(
+        pl.col("trend") > 3 * (share * (1 - share) * (4 + 4 / 3) / pl.col("orders").sum()).sqrt()
+    ).sort("trend")
+    if len(rising):
+        yield f"“{rising['name'][-1]}” is growing: its share of the latest quarter of orders is {100 * rising['trend'][-1]:.0f} points higher than before."
+
+
+def _theme_findings(release: Release) -> Iterator[str]:
+    themes = release.table("themes").sort("share", descending=True)
+    if themes.is_empty():
+        return
+    unit = "sessions" if release.summary["kind"] == "shop" else "documents"
+    largest = " and ".join(
+        f"“{name}” ({share:.0%})" for name, share in themes.select("name", "share").head(2).rows()
+    )
+    yield f"The {unit} fall into {len(themes)} themes, led by {largest}."
+    born = release.summary.get("since", {}).get("themes", {}).get("born") or []
+    for name, share in themes.filter(pl.col("theme").is_in(born)).select("name", "share").head(3).rows():
+        yield f"A new theme has appeared: “{name}”, with {share:.0%} of {unit}."
+    shares = release.table("theme_shares")
+    late = pl.col("documents").cum_sum() > 0.75 * pl.col("documents").sum()
+    parts = (
+        shares.with_columns(late=late)
+        .with_columns(pl.col("late").last().over("day"))
+        .group_by("theme", "late")
+        .agg(pl.col("documents").sum())
+    )
+    parts = parts.with_columns(share=pl.col("documents") / pl.col("documents").sum().over("late"))
+    moves = (
+        parts.filter("late")
+        .join(parts.filter(~pl.col("late")), on="theme")
+        .join(themes.select("theme", "name"), on="theme")
+    )
+    moves = moves.filter(pl.col("documents") >= 50, pl.col("share") > pl.col("share_right") + 0.03).sort(
+        pl.col("share") - pl.col("share_right")
+    )
+    if len(moves):
+        yield f"The theme “{moves['name'][-1]}” has grown from {moves['share_right'][-1]:.0%} to {moves['share'][-1]:.0%} of the latest {unit}."

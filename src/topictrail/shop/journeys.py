@@ -1,0 +1,53 @@
+"""Tables that describe buyers' journeys: what intents buy, how they follow one another, and their themes."""
+
+from pathlib import Path
+
+import polars as pl
+
+from topictrail.sql import query
+from topictrail.workspace.batches import read, scan
+
+_FREQUENT = 5
+
+
+def describe_journeys(
+    out: Path, orders: Path, padded: Path, intents: Path, labels: list[Path], scores: list[Path]
+) -> None:
+    bought, grid = read(orders / "orders.parquet"), read(padded / "grid.parquet")
+    sequences = grid.filter(pl.col("step") == pl.col("step").max()).join(bought, on=["visitor", "order"])
+    steps = read(intents / "session_intents.parquet").filter("informed").drop("probability")
+    steps = steps.join(
+        sequences.select("sequence", "time", "category", "revenue", last_step="step"), on="sequence"
+    )
+    steps = steps.with_columns(is_last=pl.col("step") == pl.col("last_step"))
+
+    is_buyer = pl.col("visitor").is_in(bought["visitor"].unique().implode())
+    audiences = (
+        scan(folder / "scores.parquet" for folder in scores)
+        .group_by("intent")
+        .agg(visitors=pl.len(), conversion=is_buyer.mean())
+    )
+    tables = {
+        name: query(name, {"steps": steps}) for name in ("intent_categories", "intent_steps", "intent_flows")
+    }
+    tables["intent_paths"] = query("intent_paths", {"steps": steps}, least=_FREQUENT)
+    tables["intents"] = query(
+        "intents",
+        {"steps": steps, "intents": read(intents / "intents.parquet"), "audiences": audiences.collect()},
+    )
+
+    themed = (
+        scan(folder / "document_themes.parquet" for folder in labels)
+        .drop_nulls("theme")
+        .select("theme", session="document")
+    )
+    themed = themed.filter(pl.col("session").is_in(grid["session"].drop_nulls().implode())).collect()
+    for name, column, rows in (
+        ("theme_intents", "intent", steps),
+        ("theme_categories", "category", sequences),
+    ):
+        counts = rows.join(themed, on="session").group_by("theme", column).agg(sessions=pl.len())
+        counts = counts.with_columns(share=pl.col("sessions") / pl.col("sessions").sum().over("theme"))
+        tables[name] = counts.sort("theme", "sessions", column, descending=[False, True, False])
+    for name, table in tables.items():
+        table.write_parquet(out / f"{name}.parquet")

@@ -1,0 +1,209 @@
+"""A simulated shop's access log, with planted intents that persist from visit to visit and drift toward a purchase."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+PURCHASE_URL = r"^/checkout/complete\?order=(?P<order>\w+)"
+CART_URL = "^/cart/add"
+_SECTIONS = [
+    "tents", "stoves", "kayaks", "boots", "jackets", "backpacks", "lanterns", "ropes", "skis", "bikes", "hammocks",
+    "binoculars", "wetsuits", "helmets", "maps", "knives", "coolers", "gloves", "paddles", "snowshoes",
+]  # fmt: skip
+_BRANDS = [
+    "alder",
+    "birchline",
+    "corrie",
+    "dunmore",
+    "eskdale",
+    "fernhill",
+    "gannet",
+    "harrow",
+    "ibex",
+    "juniper",
+]
+_FACETS = ["lightweight", "waterproof", "budget", "family", "winter", "compact", "ultralight", "recycled"]
+_BROWSERS = [
+    "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/130.0.0.0 Safari/537.36",
+    "Mozilla/5.0 (iPhone; CPU iPhone OS 18_1 like Mac OS X) AppleWebKit/605.1.15 (KHTML, like Gecko) Version/18.1 Mobile/15E148 Safari/604.1",
+    "Mozilla/5.0 (X11; Linux x86_64; rv:132.0) Gecko/20100101 Firefox/132.0",
+]
+_CRAWLER = "Mozilla/5.0 (compatible; ExampleBot/2.1; +https://bot.example/)"
+_START = datetime(2026, 1, 5, tzinfo=UTC)
+_LISTING, _PRODUCT, _SEARCH, _REVIEWS, _CART, _HOME, _ORDER, _ASSET = range(8)
+
+
+@dataclass(frozen=True)
+class SimulatedShop:
+    visitors: int = 20_000
+    buyers: int = 2_500
+    intents: int = 8
+    products: int = 60
+    """For each intent."""
+    days: int = 60
+    buyer_sessions: float = 4
+    buyer_pages: float = 6
+    """In a session."""
+    browser_sessions: float = 1.6
+    browser_pages: float = 3
+    persistence: float = 0.85
+    """The chance that a visit has the intent of the next."""
+    focus: float = 0.6
+    """The chance that a page belongs to its session's intent."""
+    assets: float = 0.5
+    """For each page."""
+    crawlers: float = 0.1
+    seed: int = 0
+
+
+class Simulation(NamedTuple):
+    requests: pl.DataFrame
+    """In time order, as numbers: `visitor` (-1 for a crawler), `second`, `kind`, `intent`, `product`, and more."""
+    sessions: pl.DataFrame
+    """The truth: `visitor`, `start`, `intent`, and `steps_left` to the order (null for a non-buyer)."""
+    shop: SimulatedShop
+
+
+def section_names(count: int) -> pl.Series:
+    return pl.Series(
+        [
+            _SECTIONS[n % len(_SECTIONS)] + (f"-{n // len(_SECTIONS)}" if n >= len(_SECTIONS) else "")
+            for n in range(count)
+        ]
+    )
+
+
+def simulate(shop: SimulatedShop) -> Simulation:
+    random = np.random.default_rng(shop.seed)
+    is_buyer = np.arange(shop.visitors) < shop.buyers
+    visits = 1 + random.poisson(np.where(is_buyer, shop.buyer_sessions, shop.browser_sessions) - 1)
+    owner, last = np.repeat(np.arange(shop.visitors), visits), np.cumsum(visits) - 1
+    steps_left, buyer = last[owner] - np.arange(len(owner)), is_buyer[owner]
+
+    popularity = 1 / np.sqrt(np.arange(shop.intents) + 2)
+    intent = random.choice(shop.intents, len(owner), p=popularity / popularity.sum())
+    stays = random.random(len(owner)) < shop.persistence
+    for step in range(1, visits.max()):
+        rows = np.flatnonzero((steps_left == step) & stays)
+        intent[rows] = intent[rows + 1]
+    pauses = np.cumsum(3 * 3600 + random.exponential(1.2 * 86_400, len(owner)).astype(np.int64))
+    before_last = pauses[last[owner]] - pauses
+    span = before_last[last - visits + 1]
+    # Journeys may run past the log's end, as real ones do; none starts before it.
+    start = (random.integers(0, shop.days * 86_400, shop.visitors) + span)[owner] - before_last
+
+    pages = 1 + random.poisson(np.where(buyer, shop.buyer_pages, shop.browser_pages) - 1)
+    orders = buyer & (steps_left == 0)
+    session = np.repeat(np.arange(len(owner), dtype=np.int32), pages + orders)
+    count, firsts = len(session), np.cumsum(pages + orders) - pages - orders
+    seconds = np.cumsum(random.integers(8, 70, count))
+    # The drift: searches give way to reviews and the cart as the order nears.
+    nearness = np.where(buyer, 1 / (1 + steps_left), 0.1).astype(np.float32)[session]
+    draw = random.random(count, np.float32)
+    edges = (0.25, 0.6, 0.92 - 0.3 * nearness, 0.93 - 0.1 * nearness, 0.93)
+    kind = sum((draw > edge).astype(np.int8) for edge in edges)
+    kind[(firsts + pages)[orders]] = _ORDER  # type: ignore[index]
+    astray = (random.random(count, np.float32) > shop.focus) & (kind != _ORDER)
+    views = pl.DataFrame(
+        {
+            "visitor": owner[session].astype(np.int32),
+            "second": (start[session] + seconds - seconds[firsts][session]).astype(np.int32),
+            "kind": kind,
+            "intent": np.where(astray, random.integers(0, shop.intents, count), intent[session]).astype(
+                np.int16
+            ),
+            "product": (shop.products ** random.random(count) - 1).astype(np.int32),
+            "facet": random.integers(0, 3, count, np.int8),
+        }
+    )
+    browsing = views.filter(pl.col("kind") != _ORDER)
+    assets = browsing.sample(fraction=shop.assets, with_replacement=True, seed=shop.seed).with_columns(
+        kind=pl.lit(_ASSET, pl.Int8)
+    )
+    crawls = browsing.sample(fraction=shop.crawlers, with_replacement=True, seed=shop.seed + 1).with_columns(
+        visitor=pl.lit(-1, pl.Int32)
+    )
+    requests = (
+        pl.concat([views, assets, crawls])
+        .filter(pl.col("second") < shop.days * 86_400)
+        .sort("second", maintain_order=True)
+    )
+    truth = pl.DataFrame(
+        {"visitor": owner, "start": start, "intent": intent, "steps_left": steps_left, "buyer": buyer}
+    )
+    truth = truth.select("visitor", _time("start"), "intent", pl.when("buyer").then("steps_left")).filter(
+        start < shop.days * 86_400
+    )
+    return Simulation(requests, truth, shop)
+
+
+def event_table(simulation: Simulation) -> pl.DataFrame:
+    """People's page views as a plain event table."""
+    kinds = {_SEARCH: "search", _CART: "cart", _ORDER: "purchase"}
+    bought = pl.when(kind=_ORDER)
+    return simulation.requests.filter(pl.col("visitor") >= 0, pl.col("kind") != _ASSET).select(
+        user_id=pl.format("u{}", "visitor"),
+        timestamp=_time("second"),
+        event=pl.col("kind").replace_strict(kinds, default="view"),
+        url=_url(simulation.shop),
+        category=bought.then(_section(simulation.shop)),
+        order_id=bought.then(pl.format("A{}", "visitor")),
+        revenue=bought.then(20.0 + (pl.col("product") * 37 + pl.col("intent") * 53) % 180),
+    )
+
+
+def write_logs(simulation: Simulation, folder: Path, days_in_a_file: int = 1) -> tuple[list[Path], Path]:
+    """Combined-format logs, and the orders file that says what was bought."""
+    (folder / "logs").mkdir(parents=True, exist_ok=True)
+    visitor = pl.col("visitor")
+    # From the range that is set aside for benchmarks. Browser builds tell apart those who share an address.
+    address = pl.format("198.{}.{}.{}", 18 + visitor // 65_536 % 2, visitor // 256 % 256, visitor % 256)
+    browser = pl.lit(pl.Series(_BROWSERS)).gather(visitor % len(_BROWSERS)) + pl.format(
+        ".{}", visitor // 131_072
+    )
+    line = pl.format(
+        '{} - - [{} +0000] "GET {} HTTP/1.1" 200 {} "https://shop.example/" "{}"',
+        address,
+        _time("second").dt.strftime("%d/%b/%Y:%H:%M:%S"),
+        _url(simulation.shop),
+        2000 + pl.col("product"),
+        pl.when(visitor < 0).then(pl.lit(_CRAWLER)).otherwise(browser),
+    )
+    logs, periods = [], simulation.requests.with_columns(period=pl.col("second") // (86_400 * days_in_a_file))
+    for (period,), requests in periods.partition_by("period", as_dict=True).items():
+        logs.append(folder / "logs" / f"access-{period:03}.log")
+        with logs[-1].open("wb") as file:
+            for part in requests.iter_slices(500_000):
+                part.select(line).write_csv(file, include_header=False, quote_style="never")
+    orders = event_table(simulation._replace(requests=simulation.requests.filter(kind=_ORDER)))
+    orders.select("order_id", "timestamp", "category", "revenue").write_csv(folder / "orders.csv")
+    return logs, folder / "orders.csv"
+
+
+def _time(column: str) -> pl.Expr:
+    return (pl.lit(_START) + pl.duration(seconds=column)).alias(column)
+
+
+def _section(shop: SimulatedShop) -> pl.Expr:
+    return pl.lit(section_names(shop.intents)).gather("intent")
+
+
+def _url(shop: SimulatedShop) -> pl.Expr:
+    section, product = _section(shop), pl.col("product")
+    brand = pl.lit(pl.Series(_BRANDS)).gather((pl.col("intent") * 3 + product % 2) % len(_BRANDS))
+    facet = pl.lit(pl.Series(_FACETS)).gather((pl.col("intent") + pl.col("facet")) % len(_FACETS))
+    name = pl.format("{}-{}-{}", brand, section, product)
+    shapes = {
+        _LISTING: pl.format("/c/{}?brand={}&feature={}&page={}", section, brand, facet, 1 + product % 3),
+        _PRODUCT: pl.format("/p/{}/{}?brand={}&feature={}", section, name, brand, facet),
+        _SEARCH: pl.format("/search?q={}+{}", facet, section),
+        _REVIEWS: pl.format("/p/{}/{}/reviews", section, name),
+        _CART: pl.format("/cart/add/{}/{}", section, name),
+        _ORDER: pl.format("/checkout/complete?order=A{}", "visitor"),
+        _ASSET: pl.format("/img/{}.jpg", name),
+    }
+    return pl.coalesce(*(pl.when(kind=kind).then(shape) for kind, shape in shapes.items()), pl.lit("/"))
