@@ -4,6 +4,8 @@ import numpy as np
 
 from topictrail.models.compiling import kernel
 
+_RARE = 0.002
+
 
 @kernel
 def suggest(scores: np.ndarray, heads: np.ndarray, count: int) -> np.ndarray:
@@ -29,11 +31,12 @@ def describe_candidates(
     head_scores: np.ndarray,
     head_of: np.ndarray,
     popularity: np.ndarray,
+    exposure: np.ndarray,
     mixes: np.ndarray,
     affinity: np.ndarray,
     table: np.ndarray,
 ) -> None:
-    """Fill `table` with each candidate's share of orders, its score from activities, and its chance by intent."""
+    """Fill `table` with each candidate's share of orders, score from activities, chance by intent and orders a view."""
     for row in range(len(starts) - 1):
         for place in range(starts[row], starts[row + 1]):
             category, chance = candidates[place], np.float32(0)
@@ -43,6 +46,7 @@ def describe_candidates(
             table[place, 0] = popularity[category]
             table[place, 1] = head_scores[row, head] if head >= 0 else popularity[category]
             table[place, 2] = chance
+            table[place, 3] = np.log((popularity[category] + _RARE) / (exposure[category] + _RARE))
 
 
 @kernel

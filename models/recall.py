@@ -22,8 +22,9 @@ HABITS = (
 )  # fmt: skip
 INTEREST = (
     "last viewed", "most viewed", "last carted", "attention", "share of attention", "recent views", "views",
-    "cart attention", "hours since seen", "events since seen", "sessions seen in", "times bought",
-    "views since bought", "minutes spent",
+    "cart attention", "minutes since seen", "events since seen", "sessions seen in", "times bought",
+    "views since bought", "minutes spent", "returns to its last page", "views in last session",
+    "minutes since carted", "last page carted",
 )  # fmt: skip
 
 
@@ -225,6 +226,7 @@ def interests(
     table = np.empty((room, len(INTEREST)), np.float32)
     own, work = np.empty(MOST_EVENTS, np.int32), np.empty((MOST_EVENTS, len(INTEREST) + 2), np.float32)
     last_session, priority = len(INTEREST), len(INTEREST) + 1
+    last_page = np.empty(MOST_EVENTS, np.int32)
     filled = 0
     for moment in range(len(first)):
         starts[moment], last = filled, stop[moment] - 1
@@ -246,15 +248,17 @@ def interests(
                 own[slot], distinct = category, distinct + 1
                 for feature in range(work.shape[1]):
                     work[slot, feature] = 0
-                work[slot, 8], work[slot, 9] = hours, last - event
+                work[slot, 8], work[slot, 9] = 60 * hours, last - event
+                work[slot, 16] = 60 * _NEVER
             if kind[event] == PURCHASE:
                 work[slot, 11] += 1
                 continue
             if work[slot, 6] == 0:
-                work[slot, 0], viewed = max(3 - viewed, 0), viewed + 1
+                work[slot, 0], viewed, last_page[slot] = max(3 - viewed, 0), viewed + 1, page[event]
             if kind[event] == CART:
                 if work[slot, 7] == 0:
-                    work[slot, 2], carted = max(3 - carted, 0), carted + 1
+                    work[slot, 2], work[slot, 16], carted = max(3 - carted, 0), 60 * hours, carted + 1
+                work[slot, 17] += page[event] == last_page[slot]
                 work[slot, 7] += fade if work[slot, 11] == 0 else fade / 10
             work[slot, 3] += fade
             work[slot, 5] += 1 / (1 + hours / 6)
@@ -263,6 +267,8 @@ def interests(
             work[slot, last_session] = session
             work[slot, 12] += work[slot, 11] == 0
             work[slot, 13] += min(pause, 300e6) / 60e6 if pause <= gap else 0
+            work[slot, 14] += page[event] == last_page[slot]
+            work[slot, 15] += session == 1
             all_attention += fade
             fade *= 0.93
         for place in range(min(3, viewed)):
@@ -295,7 +301,7 @@ def interests(
             if best >= 0:
                 work[best, priority] = 0
             else:
-                table[filled, 8], table[filled, 9] = _NEVER, MOST_EVENTS
+                table[filled, 8], table[filled, 9], table[filled, 16] = 60 * _NEVER, MOST_EVENTS, 60 * _NEVER
             filled += 1
     starts[-1] = filled
     return starts, candidates[:filled], table[:filled]

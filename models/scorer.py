@@ -58,10 +58,10 @@ class Scorer(NamedTuple):
         weights = (1 - share) * self.weights + share * linear.weights
         return self._replace(weights=weights.astype(np.float32), leaves=self.leaves * np.float32(1 - share))
 
-    def shifted(self, log_odds: float) -> "Scorer":
-        return self._replace(
-            weights=np.append(self.weights[:-1], self.weights[-1] + log_odds).astype(np.float32)
-        )
+    def rescaled(self, slope: float, shift: float) -> "Scorer":
+        """With log odds of `slope` times these, plus `shift`."""
+        weights = slope * self.weights + shift * np.eye(1, len(self.weights), len(self.weights) - 1)[0]
+        return self._replace(weights=weights.astype(np.float32), leaves=self.leaves * np.float32(slope))
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return _probabilities(rows, *self)

@@ -22,6 +22,7 @@ _LEAST_COVERAGE = 0.08
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}\p{N}\u200c]*(?:'\p{L}+)?")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _HIRAGANA = re.compile("[\u3040-\u309f]{1,2}")
+_KATAKANA = re.compile("([\u30a1-\u30fa\u30fc]{2,})")
 _LONGEST = 40
 
 
@@ -116,4 +117,6 @@ def _segment(run: str) -> Iterable[str]:
         raise InputError(
             "Japanese, Chinese and Thai need a dictionary. Install topictrail with its `cjk` extra."
         ) from None
-    return WordBreaker(run, "und")
+    # The dictionary cuts loanwords and brands that it does not know, but a run of katakana is one word.
+    parts = _KATAKANA.split(run)
+    return [word for place, part in enumerate(parts) for word in ([part] if place % 2 else WordBreaker(part, "und"))]

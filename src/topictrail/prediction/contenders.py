@@ -18,6 +18,7 @@ from topictrail.prediction.predictor import CATEGORY_FEATURES, PURCHASE_FEATURES
 FULL, NO_INTENTS, LDA = "topictrail", "topictrail without intents", "LDA"
 _LEAST_OF_EACH = 10
 _TREES = 80
+_LEVELS = 80
 
 
 class Lesson(NamedTuple):
@@ -58,11 +59,11 @@ def boosted(lesson: Lesson, names: Sequence[str]) -> Scorer:
         min_samples_leaf=40,
         l2_regularization=5,
         max_features=0.5,
-        max_bins=63,
+        max_bins=_LEVELS,
         early_stopping=False,
         random_state=lesson.seed,
     ).fit(
-        lesson.rows[:, columns],
+        _coarse(lesson.rows[:, columns], lesson.outcome),
         lesson.outcome,
         sample_weight=lesson.weight / lesson.weight[lesson.outcome > 0].mean(),
     )
@@ -72,6 +73,11 @@ def boosted(lesson: Lesson, names: Sequence[str]) -> Scorer:
 def blend(lesson: Lesson, names: Sequence[str]) -> Scorer:
     """Trees find interactions; the logistic half steadies them where orders are few."""
     return boosted(lesson, names).blended(logistic(lesson, names), 0.5)
+
+
+def purchase_blend(lesson: Lesson, names: Sequence[str]) -> Scorer:
+    """The pages seen get a vote of their own: cart and visit counts shift with the season and with tracking."""
+    return blend(lesson, names).blended(logistic(lesson, ["pages seen", "hours idle"]), 0.4)
 
 
 def rule(lesson: Lesson, name: str) -> Scorer:
@@ -95,6 +101,17 @@ def explanation(lesson: Lesson) -> np.ndarray:
     return np.vstack([parts, -average @ parts]).astype(np.float32)
 
 
+def _coarse(rows: np.ndarray, outcome: np.ndarray) -> np.ndarray:
+    """Each value at the nearest of a few quantiles. Left to find weighted ones, the booster spends most of its time so.
+
+    Half are the positives' quantiles, since they are rare and lie in the tails.
+    """
+    samples = (part[:: 1 + len(part) // 20_000] for part in (rows, rows[outcome > 0]))
+    levels = np.vstack([np.quantile(part, np.linspace(0, 1, _LEVELS // 2), axis=0, method="nearest") for part in samples])
+    columns = zip(rows.T, map(np.unique, levels.T), strict=True)
+    return np.column_stack([kept[np.searchsorted((kept[1:] + kept[:-1]) / 2, values)] for values, kept in columns])
+
+
 def _logistic(lesson: Lesson, directions: np.ndarray) -> Scorer:
     if lesson.too_small:
         return base_rate(lesson)
@@ -115,8 +132,8 @@ def _without_intents(names: Sequence[str]) -> list[str]:
 
 Contender = Callable[[Lesson], Scorer]
 PURCHASE: dict[str, Contender] = {
-    FULL: partial(blend, names=PURCHASE_FEATURES),
-    NO_INTENTS: partial(blend, names=_without_intents(PURCHASE_FEATURES)),
+    FULL: partial(purchase_blend, names=PURCHASE_FEATURES),
+    NO_INTENTS: partial(purchase_blend, names=_without_intents(PURCHASE_FEATURES)),
     "recency and frequency, logistic": partial(logistic, names=HABITS),
     "recency and frequency, boosted": partial(boosted, names=HABITS),
 }

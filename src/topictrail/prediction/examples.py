@@ -14,6 +14,9 @@ from topictrail.workspace.batches import read
 
 DAY = 86_400_000_000
 _LONGEST_IDLE_DAYS = 120
+_ENGAGED_EVENTS = 10
+_EARLIER = 0.5
+"""What all the earlier moments that lead up to an order count for, against its eve."""
 
 
 class Sample(NamedTuple):
@@ -44,7 +47,7 @@ class Examples(NamedTuple):
 
 
 def draw_sample(partitions: list[Path], orders: pl.DataFrame, most_sessions: int, seed: int) -> Sample:
-    """Whole visitors: up to half of the sessions from buyers, and the rest from the others."""
+    """Whole visitors. Buyers, the browsers most like them, and passers-by share the room equally."""
     buyers, tables = orders["visitor"].unique().implode(), []
     for number, folder in enumerate(partitions):
         visits = Visits.load(folder)
@@ -52,7 +55,7 @@ def draw_sample(partitions: list[Path], orders: pl.DataFrame, most_sessions: int
         tables.append(
             read(folder / "visitors.parquet").select(
                 "visitor",
-                buyer=pl.col("visitor").is_in(buyers),
+                group=pl.when(pl.col("visitor").is_in(buyers)).then(2).otherwise(np.diff(visits.visitor_starts) >= _ENGAGED_EVENTS),
                 partition=number,
                 place=np.arange(len(first)),
                 sessions=np.diff(np.searchsorted(visits.session_starts, visits.visitor_starts)),
@@ -61,11 +64,11 @@ def draw_sample(partitions: list[Path], orders: pl.DataFrame, most_sessions: int
             )
         )
     everyone = pl.concat(tables)
-    buying, browsing = (
-        max(int(everyone.filter(buyer=buyer)["sessions"].sum()), 1) for buyer in (True, False)
-    )
-    room = min(buying, max(most_sessions / 2, most_sessions - browsing))
-    rate = pl.when("buyer").then(room / buying).otherwise(min(1, (most_sessions - room) / browsing))
+    sizes, rates, room = everyone.group_by("group").agg(pl.col("sessions").sum()).sort("sessions", "group"), {}, most_sessions
+    for place, (group, sessions) in enumerate(sizes.rows()):
+        rates[group] = min(1.0, room / (len(sizes) - place) / sessions)
+        room -= rates[group] * sessions
+    rate = pl.col("group").replace_strict(rates, return_dtype=pl.Float64)
     chosen = everyone.filter(pl.col("draw") < rate).with_columns(weight=1 / rate)
 
     parts, lengths = [], []
@@ -142,8 +145,7 @@ def category_examples(sample: Sample, purchases: Examples) -> Examples:
         first, stop, visits.time[stop - 1], owner, sample.weights[owner], times, orders, orders >= 0
     ).where(stop > first)
     earlier = purchases.where(purchases.order >= 0)
-    # However many moments lead up to an order, together they count as much as its eve.
-    weight = earlier.weight / np.bincount(earlier.order, minlength=1)[earlier.order]
+    weight = _EARLIER * earlier.weight / np.bincount(earlier.order, minlength=1)[earlier.order]
     earlier = earlier._replace(weight=weight, known_at=times[earlier.order], benchmark=earlier.order < 0)
     both = Examples(*map(np.concatenate, zip(eve, earlier, strict=True)))
     return both.where(sample.orders["category"].is_not_null().to_numpy()[both.order])

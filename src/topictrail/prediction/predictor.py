@@ -24,7 +24,9 @@ PURCHASE_FEATURES = (
     "intent",
     "intent certainty",
 )
-CATEGORY_FEATURES = (*recall.INTEREST, "popularity", "activities", "intent", "hours idle")
+_CONTEXT = ("hours idle", "events in last session", "carts since purchase", "hours since purchase")
+_CONTEXT_COLUMNS = np.array([PURCHASE_FEATURES.index(name) for name in _CONTEXT])
+CATEGORY_FEATURES = (*recall.INTEREST, "popularity", "activities", "intent", "orders a view", *_CONTEXT)
 REASONS = {
     "visited recently": ("hours idle", "recent events", "sessions in last week"),
     "keeps coming back": ("hours known", "sessions", "hours before last session"),
@@ -49,6 +51,7 @@ class Lens(NamedTuple):
 
     gap: int
     category_of: np.ndarray  # of each activity, or -1
+    exposure: np.ndarray  # each category's share of views
     profiles: np.ndarray  # (modelled activities, intents), padded
     prior: np.ndarray  # (1, intents), padded
     persistence: float
@@ -119,9 +122,9 @@ def gather_evidence(
     np.log1p(interest, out=category[:, : len(recall.INTEREST)])
     learned = category[:, len(recall.INTEREST) :]
     describe_candidates(
-        starts, candidates, head_scores, known.head_of, known.popularity, mixes, known.affinity, learned
+        starts, candidates, head_scores, known.head_of, known.popularity, lens.exposure, mixes, known.affinity, learned
     )
-    category[:, -1] = purchase[:, 0].repeat(starts[1:] - starts[:-1])
+    category[:, -len(_CONTEXT) :] = purchase.take(_CONTEXT_COLUMNS, axis=1).repeat(starts[1:] - starts[:-1], axis=0)
     return Evidence(purchase, starts, candidates, category)
 
 

@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.optimize import brentq
-from scipy.special import expit, logit
 
 from topictrail import lineage
 from topictrail.models.compiling import in_parallel, one_blas_thread, spans
@@ -18,6 +16,7 @@ from topictrail.models.recall import History
 from topictrail.models.scorer import Scorer
 from topictrail.prediction import contenders
 from topictrail.prediction.associations import FOLDS, Observed, fit_associations
+from topictrail.prediction.calibration import calibrate, calibration_rows
 from topictrail.prediction.contenders import Lesson
 from topictrail.prediction.examples import (
     DAY,
@@ -48,9 +47,6 @@ from topictrail.workspace.batches import read
 
 MOST_CATEGORIES = 10_000
 _MOST_OTHER_ACTIVITIES = 20_000
-_CALIBRATION_DAYS = 14
-_CALIBRATION_PRIOR = 30
-"""In purchases: how firmly the long-run rate holds against the last fortnight's."""
 
 
 class Shop(NamedTuple):
@@ -147,18 +143,8 @@ class Course:
         return np.concatenate(parts)
 
     def calibrated(self, scorer: Scorer, lesson: Lesson) -> Scorer:
-        """Shops have seasons, so the level follows the last fortnight whose outcomes are known."""
-        recent = self.taught.known_at > self.until - _CALIBRATION_DAYS * DAY
-        if lesson.too_small or not recent.any():
-            return scorer
-        odds = logit(np.clip(scorer(lesson.rows[recent]).astype(np.float64), 1e-9, 1 - 1e-6))
-        weight = lesson.weight[recent] / lesson.weight[lesson.outcome > 0].mean()
-        bought = weight @ lesson.outcome[recent]
-        return scorer.shifted(
-            brentq(
-                lambda shift: weight @ expit(odds + shift) - bought + _CALIBRATION_PRIOR * shift, -1e4, 1e4
-            )
-        )
+        rows = calibration_rows(self.taught, self.sample.visits.time[self.sample.visits.time <= self.until])
+        return scorer if lesson.too_small else calibrate(scorer, lesson, rows)
 
     def _categories(self, orders: pl.DataFrame) -> pl.Series:
         """Those bought so far, commonest first, then those that pages show. A name alone tells nothing of the future."""
@@ -178,7 +164,7 @@ class Course:
 
     def _lens(self) -> tuple[pl.Series, Lens]:
         visits, pages = self.sample.visits, page_matrix(self.shop.pages)
-        hits = np.bincount(visits.page[visits.time <= self.until], minlength=pages.shape[0]) @ pages
+        hits = np.bincount(visits.page[visits.evidence & (visits.time <= self.until)], minlength=pages.shape[0]) @ pages
         others = read_terms(self.shop.pages)["term"].gather(
             commonest(hits * (hits > 2), _MOST_OTHER_ACTIVITIES)
         )
@@ -191,11 +177,13 @@ class Course:
         category_of = np.append(firsts.to_numpy(), -1)[positions(terms, shown_as.gather(firsts))].astype(
             np.int32
         )
+        viewed = np.append(hits, 0)[positions(shown_as, read_terms(self.shop.pages)["term"])]
+        exposure = (viewed / max(viewed.sum(), 1)).astype(np.float32)
         first, later = intents.alpha
         prior = padded_rows(intents.shares[None] * min(first, max(MIX_FLOOR * later, 0.5)))
         ids = np.pad(intents.ids, (0, padded(len(intents.ids)) - len(intents.ids)), constant_values=-1)
         return terms, Lens(
-            self.shop.gap, category_of, padded_rows(intents.components.T), prior, float(later), ids
+            self.shop.gap, category_of, exposure, padded_rows(intents.components.T), prior, float(later), ids
         )
 
 

@@ -17,7 +17,7 @@ _FURNITURE = (
     r"|(?:add[-_ ]?to[-_ ]?|view[-_ ]?|shopping[-_ ]?)?(?:cart|basket)|warenkorb|panier|carrito|kasse|billing|delivery"
     r"|(?:sign|log)[-_ ]?(?:in|on|out|up)|register\w*|registration|success|complete|confirm\w*|thank[-_ ]?(?:s|you)"
     r"|(?:review|place|confirm)[-_ ]?order|order[-_ ]?(?:complete|confirm|receiv|status|history|review)\w*"
-    r"|.*(?:checkout|payment|shipping|polic(?:y|ies)|asked[-_ ]questions|terms[-_ ](?:of|and)|wishlist).*)$"
+    r"|.*(?:checkout|payment|shipping|polic(?:y|ies)|asked[-_ ]questions|terms[-_ ](?:of|and)|wishlist|password).*)$"
 )
 """Pages that every shop has, whatever it sells."""
 
