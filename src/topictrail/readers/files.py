@@ -20,7 +20,7 @@ try:
 except ImportError:  # Before Python 3.14.
     from backports.zstd import ZstdError
 
-BLOCK_BYTES = 16 * 1024**2
+BLOCK_BYTES = 24 * 1024**2
 _DAMAGE = (EOFError, OSError, zlib.error, IsalError, ZstdError)
 
 

@@ -10,7 +10,7 @@ import polars as pl
 from topictrail import limits
 from topictrail.readers import json_lines
 from topictrail.readers.distinct import on_distinct
-from topictrail.readers.log_strings import to_regex
+from topictrail.readers.log_strings import to_patterns
 from topictrail.settings import ReadSettings
 
 
@@ -124,14 +124,14 @@ _CLIENTS = [
     "$host $http_x_forwarded_for",
 ]
 _COMMON = ' $ident $remote_user [$time_local] "$request" $status $bytes'
-_COMBINED = [to_regex(f'{client}{_COMMON} "$http_referer" "$http_user_agent"') for client in _CLIENTS]
-# Without the last clause, a combined line that was cut short would pass as a common one.
-_BARE = [to_regex(client + _COMMON).replace("(?P<extra>.*)", '(?P<extra>[^"].*)') for client in _CLIENTS]
+_COMBINED = to_patterns(f'{client}{_COMMON} "$http_referer" "$http_user_agent"' for client in _CLIENTS)
+# Or a combined line that was cut short would pass as a common one.
+_BARE = [pattern.replace("(?P<extra>.*)", '(?P<extra>[^"].*)') for pattern in to_patterns(client + _COMMON for client in _CLIENTS)]
 _BALANCER = '$time_iso8601 $name $remote_addr $target $t1 $t2 $t3 $status $target_status $in $out "$request" "$http_user_agent"'
 
 FORMATS: list[LogFormat] = [
     Patterned("combined", _COMBINED + _BARE),
-    Patterned("AWS load balancer", [to_regex(f"$type {_BALANCER}"), to_regex(_BALANCER)]),
+    Patterned("AWS load balancer", to_patterns([f"$type {_BALANCER}", _BALANCER])),
     W3C(),
     Json(
         "Caddy JSON",
@@ -184,7 +184,7 @@ FORMATS: list[LogFormat] = [
 
 
 def recognise(head: str, settings: ReadSettings) -> LogFormat | None:
-    """The format that reads most of a file's first lines, trimmed to what those lines use."""
+    """The format that reads most of a file's first lines."""
     lines = pl.DataFrame(
         {"text": [line[: limits.LOG_LINE_BYTES] for line in head.splitlines()[:200]]}, {"text": pl.String}
     )
@@ -192,7 +192,7 @@ def recognise(head: str, settings: ReadSettings) -> LogFormat | None:
     if re.search("^#Fields:", head, re.MULTILINE):
         return W3C()
     if settings.log_format:
-        custom = Patterned("log_format", [to_regex(settings.log_format, settings.cookie)])
+        custom = Patterned("log_format", to_patterns([settings.log_format], settings.cookie))
         if _fitting(custom, lines):
             return custom
     is_json = bool(re.search(r"^\s*\{", head, re.MULTILINE))
@@ -201,15 +201,9 @@ def recognise(head: str, settings: ReadSettings) -> LogFormat | None:
     ]
     count, best = max(fits, key=lambda fit: fit[0])
     if isinstance(best, Patterned):
-        # The sort is stable, so of patterns that fit as many lines, the stricter stays first.
-        return (
-            Patterned(
-                best.name,
-                sorted(best.patterns, key=lambda pattern: -lines["text"].str.contains(pattern).sum()),
-            )
-            if count
-            else None
-        )
+        # The sort is stable, so of the patterns that fit most lines, the strictest is tried first.
+        usual = sorted(best.patterns, key=lambda pattern: lines["text"].str.contains(pattern).sum() < count / 2)
+        best = Patterned(best.name, usual)
     return best if count else None
 
 

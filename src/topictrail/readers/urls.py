@@ -57,10 +57,12 @@ def local_part(urls: pl.Series) -> pl.Series:
 
 def scrub_all(urls: pl.Series) -> pl.Series:
     """URLs without secrets, addresses and tracking."""
-    url = pl.col(urls.name)
+    # One pass with no groups to capture finds the few that need the slower ones.
+    dirty = urls.str.contains("|".join(f"(?:{pattern})" for pattern in _SCRUBS))
+    cleaned = urls.filter(dirty)
     for pattern in _SCRUBS:
-        url = url.str.replace_all(pattern, "${1}")
-    return urls.to_frame().lazy().select(url).collect().to_series()
+        cleaned = cleaned.str.replace_all(pattern, "${1}")
+    return urls.clone().scatter(dirty.arg_true(), cleaned)
 
 
 def scrub(url: str) -> str:

@@ -26,8 +26,8 @@ from topictrail.workspace.folder import Workspace
 from topictrail.workspace.steps import digest
 from topictrail.workspace.store import Batch, Role, Source, Store, facts, ledger
 
-_PIECES_IN_FLIGHT = 3
-_ROWS_IN_A_GROUP = 16_384
+_PIECES_IN_FLIGHT = 2
+_ROWS_IN_A_GROUP = 20_000
 """Events are sorted by visitor, so small row groups let a partition skip the others' rows."""
 
 
@@ -128,7 +128,7 @@ def _overlapped(jobs: Iterator[Callable[[], Batch]]) -> list[Batch]:
     """Run jobs a few at a time, so that the file is read no faster than it is parsed."""
     running: deque[Future[Batch]] = deque()
     batches = []
-    with ThreadPoolExecutor(_PIECES_IN_FLIGHT - 1) as pool:
+    with ThreadPoolExecutor(_PIECES_IN_FLIGHT) as pool:
         for job in jobs:
             running.append(pool.submit(job))
             if len(running) >= _PIECES_IN_FLIGHT:
@@ -156,7 +156,8 @@ def _store_batch(workspace: Workspace, key: str, piece: Piece, role: Role, setti
 
 def write_batch(folder: Path, tables: dict[str, pl.DataFrame], key: str, counted: Counter[str]) -> None:
     for name, table in tables.items():
-        table.write_parquet(folder / f"{name}.parquet", compression="lz4", row_group_size=_ROWS_IN_A_GROUP)
+        group = _ROWS_IN_A_GROUP if name == "events" else None
+        table.rechunk().write_parquet(folder / f"{name}.parquet", compression="lz4", row_group_size=group)
     kept = tables["events"] if "events" in tables else tables["orders"]
     days = (
         kept.select("time")

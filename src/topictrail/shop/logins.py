@@ -14,9 +14,9 @@ from topictrail.workspace.batches import scan
 def stored_events(batches: list[Path]) -> pl.LazyFrame:
     """With each event's `batch`, as a position in `batches`."""
     files = [batch / "events.parquet" for batch in batches]
-    return pl.concat(
-        scan(file).with_columns(batch=pl.lit(place, pl.UInt32)) for place, file in enumerate(files)
-    )
+    paths = pl.Enum([file.as_posix() for file in files])
+    events = scan(files, include_file_paths="batch")
+    return events.with_columns(pl.col("batch").cast(paths).to_physical().cast(pl.UInt32))
 
 
 def link_logins(
@@ -24,7 +24,8 @@ def link_logins(
 ) -> dict[str, Any]:
     """Write the devices that have logins, and their anonymous events under the visitors they belong to."""
     events = stored_events(batches)
-    logins = events.filter(pl.col("device").is_not_null()).collect()
+    any_login = scan(batch / "events.parquet" for batch in batches).select(pl.col("device").count()).collect().item()
+    logins = (events if any_login else events.clear()).filter(pl.col("device").is_not_null()).collect()
     devices = hash_visitors(logins["device"].unique()).to_frame()
     anonymous = events.filter(pl.col("device").is_null()).join(devices.lazy(), on="who", how="semi")
     anonymous = (anonymous if len(devices) else anonymous.clear()).collect().with_columns(device="visitor")
