@@ -69,6 +69,11 @@ def spans(length: int, size: int) -> list[slice]:
 _thread_pools = cache(ThreadpoolController)
 
 
+def one_openmp_thread() -> AbstractContextManager[Any]:
+    """OpenMP's threads spin at every barrier: on a busy machine a one-second fit takes minutes."""
+    return _thread_pools().limit(limits=1, user_api="openmp")
+
+
 def one_blas_thread() -> AbstractContextManager[Any]:
     """BLAS's idle threads spin on the cores that ours need, and its sums depend on how many it has."""
     return _thread_pools().limit(limits=1, user_api="blas")

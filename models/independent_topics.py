@@ -207,7 +207,7 @@ class IndependentTopicAnalysis(TransformerMixin, TopicEstimator):
         if not updating:
             rotation = rotation[:, np.argsort(-(singular**2) @ rotation**2, kind="stable")]
         topics = times(vectors, rotation)
-        signs = np.where(np.einsum("ij,ij,ij->j", topics, topics, topics) < 0, -1, 1).astype(np.float32)
+        signs = np.where(topics.max(axis=0) < -topics.min(axis=0), -1, 1).astype(np.float32)
         topics *= signs
         rotation = rotation * signs
         self.components_: np.ndarray = topics.T

@@ -15,7 +15,8 @@ from topictrail.models.persistence import count_tables
 from topictrail.models.sweeps import sweep_cvb0, sweep_gibbs, unassigned_tokens
 
 _ROWS_AT_ONCE = 2048
-_BOOST = 1.0
+_BOOSTED_SWEEPS = 6
+"""Over-relaxation halves the early sweeps. Kept up at full strength, it would oscillate for ever."""
 _UPDATE_EVERY = {"cvb0": 3, "gibbs": 10}
 
 
@@ -124,7 +125,7 @@ class StepFit:
         if self.schedule.method == "gibbs":
             return sweep_gibbs(state, self.mixes, self.profiles, totals, seed)
         # The last sweep lands on the conditional instead of overshooting it.
-        boost = _BOOST if 0 < self.sweeps < self.schedule.max_iter - 1 else 0.0
+        boost = min(1.0, _BOOSTED_SWEEPS / self.sweeps) if 0 < self.sweeps < self.schedule.max_iter - 1 else 0.0
         return sweep_cvb0(block, state, self.mixes, self.profiles, totals, boost)
 
     def _empty_state(self, pairs: int) -> list[list[np.ndarray]]:

@@ -124,7 +124,7 @@ def advance(
     model = restart if restart is not None else copy.copy(earlier.model)  # type: ignore[union-attr]
     feed(model)
     if earlier and restart is None:
-        model = _without_faded(_with_births(model, earlier), earlier)
+        model = _with_births(_without_faded(model, earlier), earlier)
     # Documents may span fewer directions than were asked for.
     if 0 < (real := np.count_nonzero(model.spectrum())) < model.n_topics:
         model.resize(int(real))
@@ -181,7 +181,7 @@ def _with_births(model: IndependentTopicAnalysis, earlier: Themes) -> Independen
     """Show more themes, as long as each one more is both strong and made of newly common terms."""
     rates = model.frequencies_ / model.n_documents_
     newness = 1 - np.minimum(earlier.baseline / np.maximum(rates, 1e-12), 1)
-    for _ in range(_MOST_BIRTHS):
+    for births in range(1, _MOST_BIRTHS + 1):
         wider = copy.copy(model).resize(model.n_topics + 1)
         continued = lineage.pair_up(earlier.model.components_, wider.components_)[0]
         new = [row for row in range(wider.n_topics) if row not in continued]
@@ -189,7 +189,7 @@ def _with_births(model: IndependentTopicAnalysis, earlier: Themes) -> Independen
         born = (wider.components_[new] ** 2 @ newness >= _NOVEL) & (
             wider.strengths_[new] >= _STRONG * weakest
         )
-        if born.sum() < wider.n_topics - len(earlier.ids):
+        if born.sum() < births:
             break
         model = wider
     return model

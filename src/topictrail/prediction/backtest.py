@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from topictrail.models.compiling import one_blas_thread
+from topictrail.models.compiling import in_parallel, one_blas_thread
 from topictrail.models.ranking import top_candidates
 from topictrail.models.topic_count import choose_topic_count
 from topictrail.models.topic_tracking import TopicTrackingModel
@@ -133,7 +133,8 @@ def _test_purchases(
     course: Course, associations: Associations, lesson: Lesson, future: Examples
 ) -> tuple[list[tuple[Any, ...]], list[tuple[Any, ...]], dict[str, Any]]:
     rows, bought = _evidence(course, associations, future).purchase, future.order >= 0
-    scores = {name: course.calibrated(fit(lesson), lesson)(rows) for name, fit in contenders.PURCHASE.items()}
+    scorers = in_parallel(lambda fit: course.calibrated(fit(lesson), lesson), contenders.PURCHASE.values())
+    scores = {name: scorer(rows) for name, scorer in zip(contenders.PURCHASE, scorers, strict=True)}
     tenths = {name: measures.deciles(score, future.weight) for name, score in scores.items()}
     figures = {
         (name, "average precision"): measures.average_precision(score, bought)
@@ -166,12 +167,13 @@ def _test_categories(
 ) -> tuple[list[tuple[Any, ...]], dict[str, Any]]:
     evidence, (by_lda, _, lda_lesson) = _evidence(course, associations, future), course.study(as_lda=True)
     truth, eve = course.category_of_order[future.order], future.benchmark
+
+    def guesses(name: str) -> np.ndarray:
+        seen, taught = (_evidence(course, by_lda, future, True), lda_lesson) if name == LDA else (evidence, lesson)
+        return top_candidates(seen.starts, seen.candidates, contenders.CATEGORY[name](taught)(seen.category), TOP)[0]
+
     figures = {}
-    for name, fit in contenders.CATEGORY.items():
-        seen, taught = (
-            (_evidence(course, by_lda, future, True), lda_lesson) if name == LDA else (evidence, lesson)
-        )
-        best, _ = top_candidates(seen.starts, seen.candidates, fit(taught)(seen.category), TOP)
+    for name, best in zip(contenders.CATEGORY, in_parallel(guesses, contenders.CATEGORY), strict=True):
         hits = (best == truth[:, None]) & (best >= 0)
         figures[name, "top-1 accuracy"] = measures.accuracy(hits[:, 0], eve)
         figures[name, "top-3 accuracy"] = measures.accuracy(hits.any(axis=1), eve)

@@ -1,6 +1,5 @@
 """Every way of predicting that the backtest compares. Each yields a Scorer, so whichever wins can be served."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -8,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logit
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
+from topictrail.models.compiling import one_openmp_thread
 from topictrail.models.recall import HABITS
 from topictrail.models.scorer import DEPTH, Scorer
 from topictrail.prediction.predictor import CATEGORY_FEATURES, PURCHASE_FEATURES, REASONS
@@ -32,6 +31,11 @@ class Lesson(NamedTuple):
 
     def columns(self, names: Sequence[str]) -> np.ndarray:
         return np.array([self.names.index(name) for name in names])
+
+    @property
+    def relative_weight(self) -> np.ndarray:
+        """With a positive example at about one, so that penalties mean the same whatever was sampled."""
+        return self.weight / self.weight[self.outcome > 0].mean()
 
     @property
     def too_small(self) -> bool:
@@ -62,11 +66,9 @@ def boosted(lesson: Lesson, names: Sequence[str]) -> Scorer:
         max_bins=_LEVELS,
         early_stopping=False,
         random_state=lesson.seed,
-    ).fit(
-        _coarse(lesson.rows[:, columns], lesson.outcome),
-        lesson.outcome,
-        sample_weight=lesson.weight / lesson.weight[lesson.outcome > 0].mean(),
     )
+    with one_openmp_thread():
+        model.fit(_coarse(lesson.rows[:, columns], lesson.outcome), lesson.outcome, lesson.relative_weight)
     return Scorer.boosted(model, columns, len(lesson.names))
 
 
@@ -117,11 +119,8 @@ def _logistic(lesson: Lesson, directions: np.ndarray) -> Scorer:
         return base_rate(lesson)
     inputs = lesson.rows @ directions
     centre, scale = inputs.mean(axis=0), inputs.std(axis=0) + 1e-6
-    weight = lesson.weight / lesson.weight[lesson.outcome > 0].mean()
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = LogisticRegression(C=0.3, solver="newton-cholesky", tol=1e-6).fit(
-            (inputs - centre) / scale, lesson.outcome, weight
-        )
+    model = LogisticRegression(C=0.3, solver="newton-cholesky", tol=1e-6)
+    model.fit((inputs - centre) / scale, lesson.outcome, lesson.relative_weight)
     slopes = model.coef_[0] / scale
     return Scorer.linear(np.append(directions @ slopes, model.intercept_[0] - slopes @ centre))
 

@@ -212,19 +212,21 @@ def train_predictor(
     served = {outcome: results[outcome]["winner"] for outcome in ("purchase", "category")}
     with one_blas_thread():
         associations, purchase, category = course.study()
-        if purchase.too_small:
-            # No window has closed on enough purchases. The open ones give a floor, which is all there is to give.
-            served["purchase"], seen = "the rate so far", course.purchases
-            buying = contenders.base_rate(purchase._replace(outcome=seen.order >= 0, weight=seen.weight))
-        else:
-            buying = course.calibrated(contenders.PURCHASE[served["purchase"]](purchase), purchase)
-        explanation = contenders.explanation(purchase)
         if as_lda := served["category"] == contenders.LDA:
             by_lda, _, category = course.study(as_lda=True)
             associations = associations._replace(affinity=by_lda.affinity)
         if category.too_small:
             served["category"] = "last viewed"
-        choosing = contenders.CATEGORY[served["category"]](category)
+        fits = [
+            lambda: course.calibrated(contenders.PURCHASE[served["purchase"]](purchase), purchase),
+            lambda: contenders.CATEGORY[served["category"]](category),
+        ]
+        buying, choosing = in_parallel(lambda fit: fit(), fits)
+        explanation = contenders.explanation(purchase)
+    if purchase.too_small:
+        # No window has closed on enough purchases. The open ones give a floor, which is all there is to give.
+        served["purchase"], seen = "the rate so far", course.purchases
+        buying = contenders.base_rate(purchase._replace(outcome=seen.order >= 0, weight=seen.weight))
     Predictor(
         course.terms, course.categories, course.lens, associations, buying, choosing, explanation, as_lda
     ).save(out)

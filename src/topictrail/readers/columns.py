@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 def simplified(name: str) -> str:
     """`User ID`, `user_id`, `userId` and `Revenue (EUR)` without what people vary."""
-    return re.sub(r"\(.*\)|[\W_]+", "", name.casefold())
+    return re.sub(r"\(.*\)|[\W_]", "", name.casefold())
 
 
 @dataclass(frozen=True)

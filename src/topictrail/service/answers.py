@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
-from pydantic import ConfigDict, Field, with_config
+from pydantic import AfterValidator, ConfigDict, Field, with_config
 from scipy.sparse import csr_array
 from typing_extensions import TypedDict
 
@@ -27,6 +27,15 @@ from topictrail.themes import Themes
 from topictrail.workspace.release import Release
 
 Text = Annotated[str | None, Field(max_length=limits.FIELD_BYTES)]
+
+
+def _plausible(time: datetime) -> datetime:
+    if not 1970 <= time.year <= 2200:
+        raise ValueError("the year must be from 1970 to 2200")
+    return time
+
+
+Time = Annotated[datetime, AfterValidator(_plausible)]
 _KINDS = {kind: number for number, kind in enumerate(KINDS.categories)}
 _REASONS = list(REASONS)
 _RANKS = ("", "_2", "_3")
@@ -36,7 +45,7 @@ _RANKS = ("", "_2", "_3")
 class Event(TypedDict):
     """A row of an event table. A time without a zone is in the workspace's `timezone`."""
 
-    timestamp: datetime
+    timestamp: Time
     event: NotRequired[EventKind]
     url: NotRequired[Annotated[str | None, Field(max_length=limits.URL_BYTES)]]
     item: NotRequired[Text]

@@ -21,7 +21,7 @@ from typing_extensions import TypedDict
 
 from topictrail import limits
 from topictrail.errors import InputError
-from topictrail.service.answers import Answers, Event
+from topictrail.service.answers import Answers, Event, Time
 from topictrail.service.gate import Gate, is_loopback
 from topictrail.workspace.folder import Workspace
 
@@ -32,7 +32,7 @@ class Visit(TypedDict):
     """One visitor's events, in any order. They are scored as of the last, or as of `as_of`."""
 
     events: Annotated[list[Event], Field(min_length=1, max_length=limits.EVENTS_IN_A_REQUEST)]
-    as_of: NotRequired[datetime | None]
+    as_of: NotRequired[Time | None]
 
 
 class Document(BaseModel):

@@ -113,7 +113,7 @@ def fit_intents(
         choice = choose_topic_count(steps, settings.seed) | {"sessions": int(sessions)}
     count = choice["chosen"] if choice else int(settings.intents)
     if shape.dummy_tokens:
-        steps, terms = _with_dummy_tokens(steps, grid, shape), pl.concat([terms, pl.Series([DUMMY])])
+        steps, terms = with_dummy_tokens(steps, grid, shape), pl.concat([terms, pl.Series([DUMMY])])
     before = lineage.realigned(earlier.components, earlier.terms, terms) if earlier else None
     model = TopicTrackingModel(
         count, settings.method, random_state=settings.seed, state_mb=int(256 * memory_gb)
@@ -141,7 +141,7 @@ def modelled_steps(steps: list[csr_array], terms: pl.Series) -> tuple[list[csr_a
     return [step[:, columns] for step in steps], terms.gather(columns)
 
 
-def _with_dummy_tokens(
+def with_dummy_tokens(
     steps: list[csr_array], grid: pl.DataFrame, shape: SequenceSettings
 ) -> list[csr_array]:
     tokens = grid["session"].is_null().to_numpy().reshape(-1, shape.steps) * np.float32(shape.dummy_tokens)

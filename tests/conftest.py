@@ -1,0 +1,80 @@
+import os
+import shutil
+import socket
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+for name in [name for name in os.environ if name.startswith("PREFECT_")]:
+    del os.environ[name]
+os.environ["PREFECT_HOME"] = tempfile.mkdtemp(prefix="prefect-")
+os.environ["PREFECT_LOGGING_LEVEL"] = "ERROR"
+
+from support import run  # noqa: E402
+from topictrail import simulator  # noqa: E402
+from topictrail.flows.server import prefect_server  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def server():
+    """A real Prefect server with its UI, which commands that tests start also use."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with prefect_server(port) as address, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PREFECT_API_URL", address)
+        yield address
+    shutil.rmtree(os.environ["PREFECT_HOME"], ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def data():
+    if "TOPICTRAIL_DATA" not in os.environ:
+        pytest.skip("TOPICTRAIL_DATA does not name the folder of real data")
+    return Path(os.environ["TOPICTRAIL_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def simulation():
+    return simulator.simulate(simulator.SimulatedShop(visitors=3000, buyers=700, intents=5, days=42))
+
+
+@pytest.fixture(scope="session")
+def events(simulation):
+    return simulator.event_table(simulation)
+
+
+@pytest.fixture(scope="session")
+def shop(server, events, tmp_path_factory):
+    """A workspace after one run on the simulated events. Tests that change it take `own_shop`."""
+    folder = tmp_path_factory.mktemp("shop")
+    events.write_parquet(folder / "events.parquet")
+    run(folder / "events.parquet", folder / "workspace", intents=5, themes=5)
+    return folder / "workspace"
+
+
+@pytest.fixture
+def own_shop(shop, tmp_path):
+    return Path(shutil.copytree(shop, tmp_path / "workspace", symlinks=True))
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    program = os.environ.get("TOPICTRAIL_BROWSER") or shutil.which("chromium") or shutil.which("google-chrome")
+    if not program:
+        pytest.skip("Chromium is not on PATH, and TOPICTRAIL_BROWSER does not name a browser")
+
+    # Opened afresh by each test: Prefect would mistake Playwright's event loop for its caller's.
+    @contextmanager
+    def page(**options):
+        with sync_playwright() as playwright:
+            yield playwright.chromium.launch(executable_path=program).new_page(**options)
+
+    return page

@@ -1,0 +1,88 @@
+"""What many tests share."""
+
+import gzip
+import subprocess
+import sys
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from topictrail import open_release
+from topictrail.flows.documents import track_themes
+from topictrail.flows.shop import track_intents
+from topictrail.settings import DocumentSettings, ShopSettings
+
+ROOT = Path(__file__).parents[1]
+BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:132.0) Gecko/20100101 Firefox/132.0"
+SUBJECTS = {
+    "tents": "tent peg pole canvas pitch flysheet groundsheet guyline porch dome",
+    "stoves": "stove burner fuel gas flame kettle pan boil simmer canister",
+    "boots": "boot sole lace heel ankle leather tread gaiter blister insole",
+    "kayaks": "kayak paddle river rapids hull spraydeck cockpit rudder eddy capsize",
+}
+
+
+def line(clock, url, address="198.51.100.1", status=200, agent=BROWSER, day="03/Mar/2026", zone="+0000", method="GET", extra=""):
+    clock += ":00" * (clock.count(":") == 1)
+    return f'{address} - - [{day}:{clock} {zone}] "{method} {url} HTTP/1.1" {status} 512 "-" "{agent}"{extra}'
+
+
+def write(path, *lines, end="\n"):
+    content = ("\n".join(lines) + end).encode()
+    path.write_bytes(gzip.compress(content) if path.suffix == ".gz" else content)
+    return path
+
+
+def at(clock, day=3):
+    return datetime.fromisoformat(f"2026-03-{day:02}T{clock}").replace(tzinfo=UTC)
+
+
+def run(inputs, workspace, refit=False, force=False, **settings):
+    track_intents(_names(inputs), workspace, ShopSettings(**settings), refit, force)
+    return open_release(workspace)
+
+
+def run_themes(inputs, workspace, refit=False, **settings):
+    track_themes(_names(inputs), workspace, DocumentSettings(**settings), refit)
+    return open_release(workspace)
+
+
+def _names(inputs):
+    return [str(path) for path in (inputs if isinstance(inputs, list) else [inputs])]
+
+
+def command(*arguments, **options):
+    return subprocess.run([sys.executable, "-m", "topictrail", *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def wait_for(condition, seconds=120, pause=0.2):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(pause)
+    return result
+
+
+def documents(subject, count, start=0, time=None, extra=""):
+    """Simulated texts on one subject, with some words that every subject has."""
+    random = np.random.default_rng([start, len(subject), ord(subject[0])])
+    words, common = f"{SUBJECTS[subject]} {extra}".split(), [f"filler{letter}{other}" for letter in "abcdef" for other in "ghijkl"]
+    texts = [" ".join([*random.choice(words, 10), *random.choice(common, 4)]) for _ in range(count)]
+    table = pl.DataFrame({"id": [f"{subject}-{start + number}" for number in range(count)], "text": texts})
+    return table.with_columns(time=pl.lit(time)) if time else table
+
+
+def everything_in(folder):
+    """All that a folder holds, as bytes to search, with Parquet files unpacked."""
+    files = [path for path in Path(folder).rglob("*") if path.is_file()]
+    return b"".join(pl.read_parquet(path).write_ndjson().encode() if path.suffix == ".parquet" else path.read_bytes() for path in files)
+
+
+def same_tables(first, second, *names):
+    for name in names:
+        left, right = (release[name].sort(pl.all()) for release in (first, second))
+        assert len(left)
+        assert left.equals(right), name

@@ -1,0 +1,143 @@
+"""A workspace that takes data night after night."""
+
+import gzip
+import json
+from datetime import timedelta
+
+import polars as pl
+import pytest
+
+from support import command, everything_in, line, run, same_tables, write
+from topictrail import InputError, open_release, score_events
+from topictrail.erasure import forget
+from topictrail.publishing import name_topic
+from topictrail.readers import files
+from topictrail.workspace.folder import Workspace
+
+
+def later(events, weeks=6):
+    """The same shop, with new visitors, some weeks on."""
+    return events.with_columns(pl.col("user_id", "order_id") + "-later", pl.col("timestamp") + timedelta(weeks=weeks))
+
+
+def save(table, path):
+    table.write_parquet(path)
+    return path
+
+
+def test_growing_rotated_and_late_logs_count_each_line_once(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "BLOCK_BYTES", 200)
+    logs, workspace = tmp_path / "logs", tmp_path / "w"
+    logs.mkdir()
+    lines = [line("10:00", "/tents"), line("10:00", "/tents"), line("10:01", "/stoves"), line("10:41", "/mats")]
+    write(logs / "access.log", *lines[:3], lines[3][:50], end="")
+    first = run(logs, workspace)
+    assert first.summary["rows"] == {"read": 4, "kept": 3, "dropped": {"unparsed": 1}}
+
+    write(logs / "access.log.1.gz", *lines)
+    write(logs / "access.log", end="")
+    second = run(logs, workspace)
+    assert (second.summary["rows"], second.summary["sessions"]) == ({"read": 4, "kept": 4, "dropped": {}}, 2)
+    assert second.store.batches()[0][1].key == first.store.batches()[0][1].key
+
+    (logs / "access.log.1.gz").rename(logs / "access.log.2.gz")
+    assert run(logs, workspace).summary["rows"] == second.summary["rows"]
+    (logs / "access.log.2.gz").unlink()
+    write(logs / "other-server.log", line("10:20", "/late"))
+    assert run(logs, workspace)["sessions"]["events"].to_list() == [5]
+
+
+def test_nights_with_late_and_repeated_files_equal_one_run(shop, events, tmp_path):
+    day = pl.col("timestamp").dt.ordinal_day()
+    straggler = pl.int_range(pl.len()) % 7 == 0
+    nights = [events.filter(day < 30, ~straggler), events.filter(day.is_between(27, 40)), events.filter((day > 40) | straggler)]
+    releases = []
+    for number, night in enumerate(nights):
+        (path := tmp_path / f"{number}.csv.gz").write_bytes(gzip.compress(night.write_csv().encode()))
+        releases.append(run(path, tmp_path / "w", intents=5, themes=5))
+    same_tables(releases[-1], open_release(shop), "sessions", "orders", "sequences")
+    both = releases[1]["session_intents"].join(releases[2]["session_intents"], on=["sequence", "session"])
+    assert (both["intent"] == both["intent_right"]).mean() > 0.9
+    added = [release.summary["changes"]["themes"]["added"] for release in releases]
+    assert 0.99 * releases[-1].summary["sessions"] < sum(added) <= releases[-1].summary["sessions"]
+
+
+def test_ids_and_names_survive_a_refit_and_retired_ids_never_return(own_shop):
+    workspace = Workspace.at(own_shop)
+    tents = open_release(own_shop)["intents"].filter(pl.col("name").str.starts_with("tents"))["intent"].item()
+    name_topic(workspace, "intent", tents, "Camping")
+    refitted = run([], own_shop, refit=True, seed=7)
+    assert refitted["intents"].filter(name="Camping", intent=tents)["suggested_name"].item().startswith("tents")
+    assert refitted.summary["since"]["intents"]["agreement"] > 0.95
+
+    retired = run([], own_shop, intents=3).summary["since"]["intents"]["retired"]
+    grown = run([], own_shop, intents=5)
+    assert len(retired) == 2
+    assert grown.summary["since"]["intents"]["born"] == [5, 6]
+    assert grown["intent_history"].filter(change="retired")["id"].to_list() == retired
+
+
+def test_the_backtest_waits_until_it_is_due(own_shop, events, tmp_path):
+    def tested(days):
+        soon = later(events).filter(pl.col("timestamp") < events["timestamp"].max() + timedelta(days))
+        return run(save(soon, tmp_path / f"{days}.parquet"), own_shop).summary["prediction"]["backtest"]["as_of"]
+
+    first = open_release(own_shop).summary["prediction"]["backtest"]["as_of"]
+    assert tested(2) == first < tested(8)
+
+
+def test_vanished_orders_and_a_collapsed_parse_rate_stop_the_run(own_shop, events, tmp_path):
+    quiet = save(later(events).filter(pl.col("event") != "purchase"), tmp_path / "quiet.parquet")
+    with pytest.raises(InputError, match=r"quiet\.parquet: no orders in .* --force"):
+        run(quiet, own_shop)
+    with pytest.raises(InputError, match=r"changed\.log: 40% of the new rows cannot be parsed"):
+        run(write(tmp_path / "changed.log", *[line("10:00", "/a")] * 180, *["new format"] * 120), own_shop)
+    assert open_release(own_shop).number == 1
+    assert run(quiet, own_shop, force=True).number == 2
+
+
+def test_rollback_keeps_what_was_read_unless_told_to_discard_it(own_shop, events, tmp_path):
+    more = run(save(later(events).head(500), tmp_path / "more.parquet"), own_shop).summary["rows"]
+    (tmp_path / "more.parquet").unlink()
+    assert command("rollback", "-w", own_shop).returncode == 0
+    assert open_release(own_shop).number == 1
+    assert run([], own_shop).summary["rows"] == more
+    Workspace.at(own_shop).roll_back(1, discard=True)
+    assert run([], own_shop).summary["rows"]["read"] == len(events)
+
+
+def test_a_history_window_and_pruning_bound_the_disk(server, events, tmp_path):
+    sizes = []
+    for number in range(4):
+        night = later(events.head(1500), 6 * number).with_columns(pl.col("user_id", "order_id") + str(number))
+        release = run(save(night, tmp_path / "night.parquet"), tmp_path / "w", history_days=30, keep_releases=1, intents=3)
+        sizes.append([len(list((tmp_path / "w" / folder).iterdir())) for folder in ("store", "cache", "releases")])
+    assert sizes[1] == sizes[3]
+    assert release.summary["rows"] == {"read": 6000, "kept": 1500, "dropped": {"outside the history window": 4500}}
+
+
+def test_a_forgotten_visitor_is_nowhere_and_stays_away(server, events, tmp_path):
+    mine = pl.col("user_id") == "u7"
+    renamed = events.with_columns(
+        user_id=pl.when(mine & (pl.col("event") != "search")).then(pl.lit("erase-me")).when(~mine).then("user_id"),
+        device_id=pl.when(mine).then(pl.lit("erased-phone")),
+        order_id=pl.col("order_id").replace("A7", "erased-order"),
+    )
+    workspace, marks = tmp_path / "w", (b"erase-me", b"erased-phone", b"erased-order")
+    run(save(renamed, tmp_path / "a.parquet"), workspace, intents=4)
+    run([], workspace, intents=5)
+    assert all(mark in everything_in(workspace) for mark in marks)
+    assert forget(Workspace.at(workspace), ["erase-me"]) == len(events.filter(mine))
+    assert not [mark for mark in marks if mark in everything_in(workspace)]
+
+    release = run(save(renamed.reverse(), tmp_path / "again.parquet"), workspace)
+    assert not [mark for mark in marks if mark in everything_in(workspace)]
+    assert release.summary["visitors"] == events["user_id"].n_unique() - 1 == len(score_events(renamed, workspace))
+
+
+def test_a_newer_format_is_refused(own_shop):
+    marker = own_shop / "workspace.json"
+    marker.write_text(json.dumps(json.loads(marker.read_text()) | {"format": 99}))
+    done = command("run", "-w", own_shop)
+    assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
+    assert "newer topictrail" in done.stderr
