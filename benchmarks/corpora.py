@@ -35,9 +35,15 @@ class Corpus(NamedTuple):
 @cache
 def bag_of_words(data: Path, name: str) -> Corpus:
     folder = data / "documents"
-    rows = pl.read_csv(folder / f"docword.{name}.txt.gz", skip_rows=3, has_header=False, separator=" ").to_numpy().astype(np.int32)
+    rows = (
+        pl.read_csv(folder / f"docword.{name}.txt.gz", skip_rows=3, has_header=False, separator=" ")
+        .to_numpy()
+        .astype(np.int32)
+    )
     terms = np.array((folder / f"vocab.{name}.txt").read_text().split())
-    counts = csr_array((rows[:, 2].astype(np.float32), (rows[:, 0] - 1, rows[:, 1] - 1)), (rows[:, 0].max(), len(terms)))
+    counts = csr_array(
+        (rows[:, 2].astype(np.float32), (rows[:, 0] - 1, rows[:, 1] - 1)), (rows[:, 0].max(), len(terms))
+    )
     labels = folder / f"labels.{name}.txt"
     return Corpus(counts, terms, np.array(labels.read_text().split()) if labels.exists() else None)
 
@@ -48,12 +54,23 @@ def tokenised(data: Path, name: str) -> Corpus:
     path = data / "documents" / f"{name}.parquet"
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        write_json(folder / "facts.json", collect_documents(folder, [(str(path), name, "")], TableSettings(), previous=None))
+        write_json(
+            folder / "facts.json",
+            collect_documents(folder, [(str(path), name, "")], TableSettings(), previous=None),
+        )
         count_terms(folder, folder, TokenSettings(), previous=None)
         counts, terms = load_counts(folder)
-        documents = current(folder, "id", "time").join(pl.read_parquet(path).select("id", "label"), on="id").sort("time", "row")
+        documents = (
+            current(folder, "id", "time")
+            .join(pl.read_parquet(path).select("id", "label"), on="id")
+            .sort("time", "row")
+        )
     shared = np.flatnonzero(np.bincount(counts.indices) > 1)
-    return Corpus(counts[documents["row"].to_numpy()][:, shared], terms.to_numpy()[shared], documents["label"].to_numpy())
+    return Corpus(
+        counts[documents["row"].to_numpy()][:, shared],
+        terms.to_numpy()[shared],
+        documents["label"].to_numpy(),
+    )
 
 
 def agreement(first: np.ndarray, second: np.ndarray) -> float:
@@ -63,5 +80,7 @@ def agreement(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def table_one_words(leading_words: list[list[str]]) -> int:
-    shared = np.array([[len(set(ours[:5]) & set(theirs.split())) for theirs in TABLE_ONE] for ours in leading_words])
+    shared = np.array(
+        [[len(set(ours[:5]) & set(theirs.split())) for theirs in TABLE_ONE] for ours in leading_words]
+    )
     return int(shared[linear_sum_assignment(shared, maximize=True)].sum())

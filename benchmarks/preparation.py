@@ -28,7 +28,11 @@ class Prepared(NamedTuple):
 def prepare(*inputs: Path, strict: bool = True, **options) -> Prepared:
     settings = ShopSettings(**options)
     with scratch_sessions(find_files(inputs), settings, strict=strict) as scratch:
-        read = inspection.whole_ledger(scratch), inspection.kept_events(scratch), inspection.all_dropped(scratch)
+        read = (
+            inspection.whole_ledger(scratch),
+            inspection.kept_events(scratch),
+            inspection.all_dropped(scratch),
+        )
         if not scratch.partitions:
             return Prepared(*read)
         out, partitions = scratch.workspace.cache, scratch.partitions
@@ -38,7 +42,9 @@ def prepare(*inputs: Path, strict: bool = True, **options) -> Prepared:
         sequences.count_activities(out, out, partitions, scratch.pages)
         return Prepared(
             *read,
-            pl.concat(pl.read_parquet(partition / "sessions.parquet") for partition in partitions).sort("start", "end", "events"),
+            pl.concat(pl.read_parquet(partition / "sessions.parquet") for partition in partitions).sort(
+                "start", "end", "events"
+            ),
             pl.read_parquet(out / "orders.parquet"),
             pl.read_parquet(out / "sequences.parquet"),
             sequences.load_steps(out, settings.steps),

@@ -21,7 +21,9 @@ def table5(shop: Prepared, topics: int, dummy_tokens: int = 0, splits: int = 200
     steps, _ = modelled_steps(shop.steps, shop.terms)
     if dummy_tokens:
         steps = with_dummy_tokens(steps, shop.sequences, SequenceSettings(dummy_tokens=dummy_tokens))
-    bought = shop.sequences.filter(step=10).join(shop.orders, on=["visitor", "order"], maintain_order="left")["category"]
+    bought = shop.sequences.filter(step=10).join(shop.orders, on=["visitor", "order"], maintain_order="left")[
+        "category"
+    ]
     known = np.flatnonzero(bought.is_not_null().to_numpy())
     categories = (bought.drop_nulls().rank("dense") - 1).to_numpy()
 
@@ -39,7 +41,9 @@ def table5(shop: Prepared, topics: int, dummy_tokens: int = 0, splits: int = 200
             "commonest category": np.zeros(len(bought), int),
         }
         for method, top in tops.items():
-            scores = [_accuracy(top[known], categories, np.random.default_rng(split)) for split in range(splits)]
+            scores = [
+                _accuracy(top[known], categories, np.random.default_rng(split)) for split in range(splits)
+            ]
             rows.append((step, method, np.mean(scores), *np.percentile(scores, [2.5, 97.5])))
     return pl.DataFrame(rows, ["step", "method", "accuracy", "low", "high"], orient="row")
 

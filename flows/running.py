@@ -43,15 +43,13 @@ class Run:
     def __call__(self, call: Call) -> Step:
         """Run one step, in this thread, where a cancellation can interrupt it."""
         with self._timed(call.task):
-            self.steps.append(call.task(self.workspace.cache, call.arguments, return_state=True).result())
+            self.steps.append(call.task(**self._parameters(call), return_state=True).result())
         return self.steps[-1]
 
     def each(self, calls: Iterable[Call]) -> list[Step]:
         """Run one step for each partition, here or on the cluster."""
         todo = list(calls)
-        steps = self.spread(
-            todo[0].task, [{"cache": self.workspace.cache, "arguments": call.arguments} for call in todo]
-        )
+        steps = self.spread(todo[0].task, list(map(self._parameters, todo)))
         self.steps += steps
         return steps
 
@@ -99,6 +97,9 @@ class Run:
         ]
         show_artifacts(Release(release.path), timings)
         return Outcome(release.path, is_new, self.tasks + 1)
+
+    def _parameters(self, call: Call) -> dict[str, Any]:
+        return {"cache": self.workspace.cache, "arguments": call.arguments, "upstream": call.upstream}
 
     @contextmanager
     def _timed(self, task: Task[..., Any], runs: int = 1) -> Iterator[None]:

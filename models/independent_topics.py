@@ -167,6 +167,17 @@ class IndependentTopicAnalysis(TransformerMixin, TopicEstimator):
         self.n_features_in_: int = len(columns)
         return self
 
+    def select_topics(self, rows: np.ndarray) -> Self:
+        """Show only these topics, until the next update."""
+        self.components_, self.strengths_ = self.components_[rows], self.strengths_[rows]
+        self.scaling_, self.n_topics = self.scaling_[np.ix_(rows, rows)], len(rows)
+        return self
+
+    def strengths_along(self, topics: np.ndarray) -> np.ndarray:
+        """The mean square of a document's projection on any unit-length (topics, terms)."""
+        along = (topics * self.sketch.idf) @ self.rows_[:, int(self.weighting == "paper") :]
+        return np.square(along).sum(axis=1) / self.n_documents_
+
     def spectrum(self) -> np.ndarray:
         """The mean square of a document along each direction of the sketch, largest first."""
         return (

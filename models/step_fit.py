@@ -125,7 +125,9 @@ class StepFit:
         if self.schedule.method == "gibbs":
             return sweep_gibbs(state, self.mixes, self.profiles, totals, seed)
         # The last sweep lands on the conditional instead of overshooting it.
-        boost = min(1.0, _BOOSTED_SWEEPS / self.sweeps) if 0 < self.sweeps < self.schedule.max_iter - 1 else 0.0
+        boost = (
+            min(1.0, _BOOSTED_SWEEPS / self.sweeps) if 0 < self.sweeps < self.schedule.max_iter - 1 else 0.0
+        )
         return sweep_cvb0(block, state, self.mixes, self.profiles, totals, boost)
 
     def _empty_state(self, pairs: int) -> list[list[np.ndarray]]:

@@ -1,7 +1,7 @@
 """Make a function that fills a folder into a Prefect task that is cached by content."""
 
 import errno
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec
 
@@ -39,9 +39,15 @@ def retried(name: str, description: str | None = None) -> Callable[[Callable[...
     )
 
 
+Deferred = Callable[[], tuple[tuple[Any, ...], dict[str, Any]]]
+
+
 class Call(NamedTuple):
     task: Task[..., Any]
-    arguments: Callable[[], tuple[tuple[Any, ...], dict[str, Any]]]
+    arguments: Deferred
+    """Behind a function, where Prefect does not walk or rebuild them."""
+    upstream: list[Step]
+    """The steps among them, from which Prefect draws the run's graph."""
 
 
 class Cached(Generic[Arguments]):
@@ -51,7 +57,7 @@ class Cached(Generic[Arguments]):
     """
 
     def __init__(self, work: Callable[Concatenate[Path, Arguments], dict[str, Any] | None]) -> None:
-        def run(cache: Path, arguments: Callable[[], tuple[tuple[Any, ...], dict[str, Any]]]) -> Step | State:
+        def run(cache: Path, arguments: Deferred, upstream: list[Step]) -> Step | State:
             ingredients, context = arguments()
             standing = None if context.get("refit") else context.get("previous")
             step = build(
@@ -67,5 +73,14 @@ class Cached(Generic[Arguments]):
         self.task = retried(work.__name__.replace("_", "-"), work.__doc__)(run)
 
     def __call__(self, *ingredients: Arguments.args, **context: Arguments.kwargs) -> Call:
-        # Behind a function, where Prefect does not walk them.
-        return Call(self.task, lambda: (ingredients, context))
+        return Call(
+            self.task, lambda: (ingredients, context), list(_steps_in([*ingredients, *context.values()]))
+        )
+
+
+def _steps_in(values: Iterable[Any]) -> Iterator[Step]:
+    for value in values:
+        if isinstance(value, Step):
+            yield value
+        elif isinstance(value, list | tuple):
+            yield from _steps_in(value)

@@ -25,7 +25,17 @@ SUBJECTS = {
 }
 
 
-def line(clock, url, address="198.51.100.1", status=200, agent=BROWSER, day="03/Mar/2026", zone="+0000", method="GET", extra=""):
+def line(
+    clock,
+    url,
+    address="198.51.100.1",
+    status=200,
+    agent=BROWSER,
+    day="03/Mar/2026",
+    zone="+0000",
+    method="GET",
+    extra="",
+):
     clock += ":00" * (clock.count(":") == 1)
     return f'{address} - - [{day}:{clock} {zone}] "{method} {url} HTTP/1.1" {status} 512 "-" "{agent}"{extra}'
 
@@ -55,7 +65,9 @@ def _names(inputs):
 
 
 def command(*arguments, **options):
-    return subprocess.run([sys.executable, "-m", "topictrail", *map(str, arguments)], capture_output=True, text=True, **options)
+    return subprocess.run(
+        [sys.executable, "-m", "topictrail", *map(str, arguments)], capture_output=True, text=True, **options
+    )
 
 
 def wait_for(condition, seconds=120, pause=0.2):
@@ -69,7 +81,10 @@ def wait_for(condition, seconds=120, pause=0.2):
 def documents(subject, count, start=0, time=None, extra=""):
     """Simulated texts on one subject, with some words that every subject has."""
     random = np.random.default_rng([start, len(subject), ord(subject[0])])
-    words, common = f"{SUBJECTS[subject]} {extra}".split(), [f"filler{letter}{other}" for letter in "abcdef" for other in "ghijkl"]
+    words, common = (
+        f"{SUBJECTS[subject]} {extra}".split(),
+        [f"filler{letter}{other}" for letter in "abcdef" for other in "ghijkl"],
+    )
     texts = [" ".join([*random.choice(words, 10), *random.choice(common, 4)]) for _ in range(count)]
     table = pl.DataFrame({"id": [f"{subject}-{start + number}" for number in range(count)], "text": texts})
     return table.with_columns(time=pl.lit(time)) if time else table
@@ -78,7 +93,10 @@ def documents(subject, count, start=0, time=None, extra=""):
 def everything_in(folder):
     """All that a folder holds, as bytes to search, with Parquet files unpacked."""
     files = [path for path in Path(folder).rglob("*") if path.is_file()]
-    return b"".join(pl.read_parquet(path).write_ndjson().encode() if path.suffix == ".parquet" else path.read_bytes() for path in files)
+    return b"".join(
+        pl.read_parquet(path).write_ndjson().encode() if path.suffix == ".parquet" else path.read_bytes()
+        for path in files
+    )
 
 
 def same_tables(first, second, *names):

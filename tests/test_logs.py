@@ -19,21 +19,32 @@ from topictrail.readers.activities import activity_rows, page_activities
 
 @pytest.fixture
 def read(tmp_path):
-    return lambda *lines, end="\n", **options: prepare(write(tmp_path / "access.log", *lines, end=end), **options)
+    return lambda *lines, end="\n", **options: prepare(
+        write(tmp_path / "access.log", *lines, end=end), **options
+    )
 
 
 def activities(read, *addresses, **options):
-    return read(*(line(f"10:{minute:02}", url) for minute, url in enumerate(addresses)), **options).events["activities"].to_list()
+    return (
+        read(*(line(f"10:{minute:02}", url) for minute, url in enumerate(addresses)), **options)
+        .events["activities"]
+        .to_list()
+    )
 
 
 def test_a_pause_of_exactly_thirty_minutes_does_not_split(read):
     sessions = read(line("10:00", "/a"), line("10:30", "/b"), line("11:00:01", "/c")).sessions
-    assert sessions.select("start", "end", "events").rows() == [(at("10:00"), at("10:30"), 2), (at("11:00:01"), at("11:00:01"), 1)]
+    assert sessions.select("start", "end", "events").rows() == [
+        (at("10:00"), at("10:30"), 2),
+        (at("11:00:01"), at("11:00:01"), 1),
+    ]
 
 
 def test_overlapping_files_count_an_event_as_often_as_one_file_has_it(tmp_path):
     twice = [line("10:00", "/tents")] * 2
-    shop = prepare(write(tmp_path / "a.log", *twice), write(tmp_path / "b.log.gz", line("09:59", "/mats"), *twice))
+    shop = prepare(
+        write(tmp_path / "a.log", *twice), write(tmp_path / "b.log.gz", line("09:59", "/mats"), *twice)
+    )
     assert shop.ledger == {"read": 5, "kept": 3, "dropped": {"repeated": 2}}
 
 
@@ -43,7 +54,10 @@ def test_sessions_span_servers_and_midnight(tmp_path):
 
 
 def test_zones_order_events_across_the_clock_change(read):
-    events = read(line("02:05", "/b", day="25/Oct/2026", zone="+0100"), line("02:55", "/a", day="25/Oct/2026", zone="+0200")).events
+    events = read(
+        line("02:05", "/b", day="25/Oct/2026", zone="+0100"),
+        line("02:55", "/a", day="25/Oct/2026", zone="+0200"),
+    ).events
     assert events["url"].to_list() == ["/a", "/b"]
     assert events["time"].diff()[1].total_seconds() == 600
 
@@ -61,8 +75,19 @@ def test_odd_lines_are_kept_or_traced_to_their_line_and_reason(read):
 
 
 def test_clients_behind_a_proxy_are_the_visitors(read):
-    clients = ["203.0.113.5", "203.0.113.5, 10.0.0.9", "192.168.1.4, 203.0.113.5", "2001:db8::1", "2001:db8::2,10.0.0.9"]
-    shop = read(*(line(f"10:0{minute}", "/a", "10.0.0.1", extra=f' "{client}"') for minute, client in enumerate(clients)))
+    clients = [
+        "203.0.113.5",
+        "203.0.113.5, 10.0.0.9",
+        "192.168.1.4, 203.0.113.5",
+        "2001:db8::1",
+        "2001:db8::2,10.0.0.9",
+    ]
+    shop = read(
+        *(
+            line(f"10:0{minute}", "/a", "10.0.0.1", extra=f' "{client}"')
+            for minute, client in enumerate(clients)
+        )
+    )
     assert shop.sessions["events"].to_list() == [3, 1, 1]
 
 
@@ -78,7 +103,9 @@ def test_one_page_in_many_spellings_has_the_same_activities(read):
         "/c/big%20tents?PHPSESSID=77&brand=acme&size=2&utm_source=mail",
         "https://shop.example/C/Big+Tents/?size=2&Brand=ACME#top",
     ]
-    assert [set(found) for found in activities(read, *spellings)] == [{"c", "big tents", "acme", "size=2"}] * 3
+    assert [set(found) for found in activities(read, *spellings)] == [
+        {"c", "big tents", "acme", "size=2"}
+    ] * 3
 
 
 def test_crawlers_go_by_name_or_by_behaviour_and_phones_stay(read):
@@ -93,7 +120,14 @@ def test_crawlers_go_by_name_or_by_behaviour_and_phones_stay(read):
 
 
 def test_only_page_views_are_kept(read):
-    requests = [("/p/tent", 200), ("/img/tent.AVIF?v=2", 200), ("/image/60844/thumb/200x200", 200), ("/p/gone", 404), ("/old", 301), ("/p/tent", 304)]
+    requests = [
+        ("/p/tent", 200),
+        ("/img/tent.AVIF?v=2", 200),
+        ("/image/60844/thumb/200x200", 200),
+        ("/p/gone", 404),
+        ("/old", 301),
+        ("/p/tent", 304),
+    ]
     shop = read(*(line(f"10:0{minute}", url, status=status) for minute, (url, status) in enumerate(requests)))
     assert shop.events["url"].to_list() == ["/p/tent"] * 2
     assert shop.ledger["dropped"] == {"asset": 2, "error": 1, "redirect": 1}
@@ -116,18 +150,39 @@ def test_url_rules_mark_events_also_on_posts_and_redirects_and_name_the_order(re
 
 def test_a_cookie_outlasts_the_address_and_a_login_claims_the_cookie(read):
     def request(clock, address, cookie, user="-"):
-        return line(clock, "/a", address, extra=f' "theme=dark; who={cookie}"').replace(" - - ", f" - {user} ")
+        return line(clock, "/a", address, extra=f' "theme=dark; who={cookie}"').replace(
+            " - - ", f" - {user} "
+        )
 
-    shop = read(request("10:00", "198.51.100.1", "c1"), request("10:01", "198.51.100.2", "c1", "ann"), request("10:02", "198.51.100.1", "c2"), cookie="who")
+    shop = read(
+        request("10:00", "198.51.100.1", "c1"),
+        request("10:01", "198.51.100.2", "c1", "ann"),
+        request("10:02", "198.51.100.1", "c2"),
+        cookie="who",
+    )
     assert shop.sessions.select("visitor", "events").rows() == [("ann", 2), ("c2", 1)]
 
 
 COMBINED = line("10:00", "/c/tents?brand=acme")
 W3C_AGENT = BROWSER.replace(" ", "+")
 ELB = f'2026-03-03T10:00:00.000000Z lb 198.51.100.1:2817 10.0.0.1:80 0.1 0.1 0.1 200 200 0 57 "GET https://shop.example:443/c/tents?brand=acme HTTP/1.1" "{BROWSER}" - -'
-CADDY = {"ts": 1772532000.0, "status": 200, "request": {"client_ip": "198.51.100.1", "method": "GET", "uri": "/c/tents?brand=acme"}}
-TRAEFIK = {"StartUTC": "2026-03-03T10:00:00.000000000Z", "ClientHost": "198.51.100.1", "RequestPath": "/c/tents?brand=acme", "DownstreamStatus": 200}
-NGINX = {"time_local": "03/Mar/2026:11:00:00 +0100", "remote_addr": "198.51.100.1", "request": "GET /c/tents?brand=acme HTTP/2.0", "status": "200"}
+CADDY = {
+    "ts": 1772532000.0,
+    "status": 200,
+    "request": {"client_ip": "198.51.100.1", "method": "GET", "uri": "/c/tents?brand=acme"},
+}
+TRAEFIK = {
+    "StartUTC": "2026-03-03T10:00:00.000000000Z",
+    "ClientHost": "198.51.100.1",
+    "RequestPath": "/c/tents?brand=acme",
+    "DownstreamStatus": 200,
+}
+NGINX = {
+    "time_local": "03/Mar/2026:11:00:00 +0100",
+    "remote_addr": "198.51.100.1",
+    "request": "GET /c/tents?brand=acme HTTP/2.0",
+    "status": "200",
+}
 FORMATS = {
     "common": (COMBINED.split(' "-"')[0], None),
     "vhost": (f"shop.example:443 {COMBINED}", None),
@@ -136,12 +191,21 @@ FORMATS = {
     "traefik": (COMBINED + ' 7 "shop@docker" "http://10.0.0.7:80" 3ms', None),
     "elb": (ELB, None),
     "alb": (f'h2 {ELB} arn "Root=1"', None),
-    "iis": (f"#Fields: date time cs-method cs-uri-stem cs-uri-query c-ip cs(User-Agent) sc-status\n2026-03-03 10:00:00 GET /c/tents brand=acme 198.51.100.1 {W3C_AGENT} 200", None),
-    "cloudfront": ("#Fields: date time x-edge-location c-ip cs-uri-stem sc-status cs-uri-query\n2026-03-03\t10:00:00\tFRA2\t198.51.100.1\t/c/tents\t200\tbrand=acme", None),
+    "iis": (
+        f"#Fields: date time cs-method cs-uri-stem cs-uri-query c-ip cs(User-Agent) sc-status\n2026-03-03 10:00:00 GET /c/tents brand=acme 198.51.100.1 {W3C_AGENT} 200",
+        None,
+    ),
+    "cloudfront": (
+        "#Fields: date time x-edge-location c-ip cs-uri-stem sc-status cs-uri-query\n2026-03-03\t10:00:00\tFRA2\t198.51.100.1\t/c/tents\t200\tbrand=acme",
+        None,
+    ),
     "caddy": (json.dumps(CADDY), None),
     "traefik json": (json.dumps(TRAEFIK), None),
     "nginx json": (json.dumps(NGINX), None),
-    "log_format": ("2026-03-03T10:00:00+00:00|200|v1|/c/tents|brand=acme", "log_format own '$time_iso8601|$status|' '$cookie_uid|$uri|$args';"),
+    "log_format": (
+        "2026-03-03T10:00:00+00:00|200|v1|/c/tents|brand=acme",
+        "log_format own '$time_iso8601|$status|' '$cookie_uid|$uri|$args';",
+    ),
     "LogFormat": (
         '203.0.113.9, 10.0.0.1 [03/Mar/2026:10:00:00 +0000] GET /c/tents?brand=acme 200 "v1"',
         r'LogFormat "%{X-Forwarded-For}i %t %m %U%q %>s \"%{uid}C\"" own',
@@ -152,7 +216,9 @@ FORMATS = {
 @pytest.mark.parametrize(("text", "log_format"), FORMATS.values(), ids=FORMATS)
 def test_every_format_gives_the_same_event(read, text, log_format):
     shop = read(text, "not a log line", log_format=log_format)
-    assert shop.events.select("time", "url", "activities").rows() == [(at("10:00"), "/c/tents?brand=acme", ["c", "tents", "acme"])]
+    assert shop.events.select("time", "url", "activities").rows() == [
+        (at("10:00"), "/c/tents?brand=acme", ["c", "tents", "acme"])
+    ]
     assert shop.ledger["dropped"] == {"unparsed": 1}
 
 
@@ -161,7 +227,12 @@ def test_fields_may_change_in_the_middle_of_a_w3c_log(read, monkeypatch, block_b
     monkeypatch.setattr(files, "BLOCK_BYTES", block_bytes)
     first = [f"2026-03-03 10:0{minute}:00 198.51.100.1 /a 200" for minute in range(4)]
     second = [f"404 /b 198.51.100.1 2026-03-03 10:1{minute}:00" for minute in range(3)]
-    shop = read("#Fields: date time c-ip cs-uri-stem sc-status", *first, "#Fields: sc-status cs-uri-stem c-ip date time", *second)
+    shop = read(
+        "#Fields: date time c-ip cs-uri-stem sc-status",
+        *first,
+        "#Fields: sc-status cs-uri-stem c-ip date time",
+        *second,
+    )
     assert (shop.ledger["kept"], shop.dropped["line"].to_list()) == (4, [7, 8, 9])
 
 
@@ -175,7 +246,9 @@ def test_compression_and_byte_order_marks_are_recognised_from_content(tmp_path, 
 
 @pytest.mark.parametrize("compress", [gzip.compress, bz2.compress])
 def test_a_truncated_archive_fails_by_name(tmp_path, compress):
-    (tmp_path / "old.log").write_bytes(compress("\n".join(line("10:00", f"/{number}") for number in range(500)).encode())[:-20])
+    (tmp_path / "old.log").write_bytes(
+        compress("\n".join(line("10:00", f"/{number}") for number in range(500)).encode())[:-20]
+    )
     with pytest.raises(InputError, match=r"old\.log: cut short"):
         prepare(tmp_path / "old.log")
 
@@ -187,48 +260,103 @@ def test_a_mostly_unreadable_file_fails_by_name(read):
 
 def test_input_past_a_limit_is_dropped_with_its_reason(read, monkeypatch):
     monkeypatch.setattr(files, "BLOCK_BYTES", 2**20)
-    endless = [line(f"{second // 3600:02}:{second // 60 % 60:02}:{second % 60:02}", f"/p/{second}", "198.51.100.9") for second in range(0, 51_000, 10)]
-    shop = read(line("20:00", "/" + "/".join(f"a{n}" for n in range(500))), "x" * 30_000_000, line("20:01", "/a?" + "b" * 9000), *endless)
+    endless = [
+        line(f"{second // 3600:02}:{second // 60 % 60:02}:{second % 60:02}", f"/p/{second}", "198.51.100.9")
+        for second in range(0, 51_000, 10)
+    ]
+    shop = read(
+        line("20:00", "/" + "/".join(f"a{n}" for n in range(500))),
+        "x" * 30_000_000,
+        line("20:01", "/a?" + "b" * 9000),
+        *endless,
+    )
     assert shop.ledger["dropped"] == {"session too long": 100, "line too long": 1, "URL too long": 1}
     assert shop.events["activities"].list.len().max() == 64
-    deep = read(json.dumps(NGINX), json.dumps(NGINX), json.dumps(NGINX)[:-1] + ', "x": ' + "[" * 5000 + "]" * 5000 + "}")
+    deep = read(
+        json.dumps(NGINX),
+        json.dumps(NGINX),
+        json.dumps(NGINX)[:-1] + ', "x": ' + "[" * 5000 + "]" * 5000 + "}",
+    )
     assert deep.ledger["dropped"] == {"JSON too deep": 1}
 
 
 REQUESTS = st.builds(
-    lambda minute, page, host, status: line(f"{minute // 60:02}:{minute % 60:02}", page, f"198.51.100.{host}", status),
+    lambda minute, page, host, status: line(
+        f"{minute // 60:02}:{minute % 60:02}", page, f"198.51.100.{host}", status
+    ),
     st.integers(0, 200),
     st.sampled_from(["/a", "/b?x=1", "/c.css", "/thanks"]),
     st.integers(1, 3),
     st.sampled_from([200, 200, 302, 500]),
 )
-JUNK = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\n"), max_size=40).map("x{}".format)
+JUNK = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\n"), max_size=40).map(
+    "x{}".format
+)
 
 
-@given(st.lists(REQUESTS | JUNK | st.builds(lambda text, end: text[:end], REQUESTS, st.integers(1, 150)), max_size=30))
+@given(
+    st.lists(
+        REQUESTS | JUNK | st.builds(lambda text, end: text[:end], REQUESTS, st.integers(1, 150)), max_size=30
+    )
+)
 def test_every_line_is_kept_or_dropped(tmp_path_factory, lines):
     shop = prepare(write(tmp_path_factory.mktemp("any") / "a.log", line("10:00", "/a"), *lines), strict=False)
     assert shop.ledger["read"] == 1 + len(lines) == len(shop.events) + len(shop.dropped)
     assert shop.ledger["kept"] == shop.sessions["events"].sum()
 
 
-@given(st.lists(REQUESTS, min_size=2, max_size=40, unique_by=lambda text: text.split('" ')[0]), st.randoms(use_true_random=False))
+@given(
+    st.lists(REQUESTS, min_size=2, max_size=40, unique_by=lambda text: text.split('" ')[0]),
+    st.randoms(use_true_random=False),
+)
 def test_order_and_splitting_of_lines_and_files_change_no_session(tmp_path_factory, lines, random):
     folder, lines = tmp_path_factory.mktemp("split"), [*lines, line("12:00", "/thanks")]
     whole = prepare(write(folder / "whole.log", *lines), purchase_url="thanks")
     random.shuffle(lines)
-    split = prepare(*(write(folder / f"{part}.log", *lines[part::3]) for part in random.sample(range(3), 3)), purchase_url="thanks")
+    split = prepare(
+        *(write(folder / f"{part}.log", *lines[part::3]) for part in random.sample(range(3), 3)),
+        purchase_url="thanks",
+    )
     assert whole.sessions.drop("visitor", "session").equals(split.sessions.drop("visitor", "session"))
     assert whole.orders["time"].equals(split.orders["time"])
 
 
-PIECES = ["/", "?", "&", "=", ";", "#", "%26", "+", "q", "token", "Tent", "a@b.co", "%40", "1.2.3.4", "é", "7", ",", "utm_source", "reset", ".html"]
+PIECES = [
+    "/",
+    "?",
+    "&",
+    "=",
+    ";",
+    "#",
+    "%26",
+    "+",
+    "q",
+    "token",
+    "Tent",
+    "a@b.co",
+    "%40",
+    "1.2.3.4",
+    "é",
+    "7",
+    ",",
+    "utm_source",
+    "reset",
+    ".html",
+]
 
 
-@given(st.lists(st.lists(st.sampled_from(PIECES), max_size=14).map(lambda parts: "/" + "".join(parts)), min_size=10, max_size=40))
+@given(
+    st.lists(
+        st.lists(st.sampled_from(PIECES), max_size=14).map(lambda parts: "/" + "".join(parts)),
+        min_size=10,
+        max_size=40,
+    )
+)
 def test_one_url_is_read_as_it_is_among_many(addresses):
     scrubbed = urls.scrub_all(urls.local_part(pl.Series("url", addresses)))
     assert scrubbed.to_list() == list(map(urls.scrub, addresses))
-    pages = scrubbed.to_frame().with_columns(item=pl.lit("7"), category=pl.lit("Tent"), brand=pl.lit(None, pl.String), query=pl.lit("a b"))
+    pages = scrubbed.to_frame().with_columns(
+        item=pl.lit("7"), category=pl.lit("Tent"), brand=pl.lit(None, pl.String), query=pl.lit("a b")
+    )
     together = activity_rows(pages, "utf-8").group_by("page", maintain_order=True).agg("activity")["activity"]
     assert together.to_list() == [page_activities(page, "utf-8") for page in pages.rows()]

@@ -17,7 +17,9 @@ from topictrail.workspace.folder import Workspace
 
 def later(events, weeks=6):
     """The same shop, with new visitors, some weeks on."""
-    return events.with_columns(pl.col("user_id", "order_id") + "-later", pl.col("timestamp") + timedelta(weeks=weeks))
+    return events.with_columns(
+        pl.col("user_id", "order_id") + "-later", pl.col("timestamp") + timedelta(weeks=weeks)
+    )
 
 
 def save(table, path):
@@ -29,7 +31,12 @@ def test_growing_rotated_and_late_logs_count_each_line_once(server, tmp_path, mo
     monkeypatch.setattr(files, "BLOCK_BYTES", 200)
     logs, workspace = tmp_path / "logs", tmp_path / "w"
     logs.mkdir()
-    lines = [line("10:00", "/tents"), line("10:00", "/tents"), line("10:01", "/stoves"), line("10:41", "/mats")]
+    lines = [
+        line("10:00", "/tents"),
+        line("10:00", "/tents"),
+        line("10:01", "/stoves"),
+        line("10:41", "/mats"),
+    ]
     write(logs / "access.log", *lines[:3], lines[3][:50], end="")
     first = run(logs, workspace)
     assert first.summary["rows"] == {"read": 4, "kept": 3, "dropped": {"unparsed": 1}}
@@ -50,7 +57,11 @@ def test_growing_rotated_and_late_logs_count_each_line_once(server, tmp_path, mo
 def test_nights_with_late_and_repeated_files_equal_one_run(shop, events, tmp_path):
     day = pl.col("timestamp").dt.ordinal_day()
     straggler = pl.int_range(pl.len()) % 7 == 0
-    nights = [events.filter(day < 30, ~straggler), events.filter(day.is_between(27, 40)), events.filter((day > 40) | straggler)]
+    nights = [
+        events.filter(day < 30, ~straggler),
+        events.filter(day.is_between(27, 40)),
+        events.filter((day > 40) | straggler),
+    ]
     releases = []
     for number, night in enumerate(nights):
         (path := tmp_path / f"{number}.csv.gz").write_bytes(gzip.compress(night.write_csv().encode()))
@@ -67,7 +78,9 @@ def test_ids_and_names_survive_a_refit_and_retired_ids_never_return(own_shop):
     tents = open_release(own_shop)["intents"].filter(pl.col("name").str.starts_with("tents"))["intent"].item()
     name_topic(workspace, "intent", tents, "Camping")
     refitted = run([], own_shop, refit=True, seed=7)
-    assert refitted["intents"].filter(name="Camping", intent=tents)["suggested_name"].item().startswith("tents")
+    assert (
+        refitted["intents"].filter(name="Camping", intent=tents)["suggested_name"].item().startswith("tents")
+    )
     assert refitted.summary["since"]["intents"]["agreement"] > 0.95
 
     retired = run([], own_shop, intents=3).summary["since"]["intents"]["retired"]
@@ -80,7 +93,9 @@ def test_ids_and_names_survive_a_refit_and_retired_ids_never_return(own_shop):
 def test_the_backtest_waits_until_it_is_due(own_shop, events, tmp_path):
     def tested(days):
         soon = later(events).filter(pl.col("timestamp") < events["timestamp"].max() + timedelta(days))
-        return run(save(soon, tmp_path / f"{days}.parquet"), own_shop).summary["prediction"]["backtest"]["as_of"]
+        return run(save(soon, tmp_path / f"{days}.parquet"), own_shop).summary["prediction"]["backtest"][
+            "as_of"
+        ]
 
     first = open_release(own_shop).summary["prediction"]["backtest"]["as_of"]
     assert tested(2) == first < tested(8)
@@ -110,16 +125,31 @@ def test_a_history_window_and_pruning_bound_the_disk(server, events, tmp_path):
     sizes = []
     for number in range(4):
         night = later(events.head(1500), 6 * number).with_columns(pl.col("user_id", "order_id") + str(number))
-        release = run(save(night, tmp_path / "night.parquet"), tmp_path / "w", history_days=30, keep_releases=1, intents=3)
-        sizes.append([len(list((tmp_path / "w" / folder).iterdir())) for folder in ("store", "cache", "releases")])
+        release = run(
+            save(night, tmp_path / "night.parquet"),
+            tmp_path / "w",
+            history_days=30,
+            keep_releases=1,
+            intents=3,
+        )
+        sizes.append(
+            [len(list((tmp_path / "w" / folder).iterdir())) for folder in ("store", "cache", "releases")]
+        )
     assert sizes[1] == sizes[3]
-    assert release.summary["rows"] == {"read": 6000, "kept": 1500, "dropped": {"outside the history window": 4500}}
+    assert release.summary["rows"] == {
+        "read": 6000,
+        "kept": 1500,
+        "dropped": {"outside the history window": 4500},
+    }
 
 
 def test_a_forgotten_visitor_is_nowhere_and_stays_away(server, events, tmp_path):
     mine = pl.col("user_id") == "u7"
     renamed = events.with_columns(
-        user_id=pl.when(mine & (pl.col("event") != "search")).then(pl.lit("erase-me")).when(~mine).then("user_id"),
+        user_id=pl.when(mine & (pl.col("event") != "search"))
+        .then(pl.lit("erase-me"))
+        .when(~mine)
+        .then("user_id"),
         device_id=pl.when(mine).then(pl.lit("erased-phone")),
         order_id=pl.col("order_id").replace("A7", "erased-order"),
     )
@@ -132,7 +162,11 @@ def test_a_forgotten_visitor_is_nowhere_and_stays_away(server, events, tmp_path)
 
     release = run(save(renamed.reverse(), tmp_path / "again.parquet"), workspace)
     assert not [mark for mark in marks if mark in everything_in(workspace)]
-    assert release.summary["visitors"] == events["user_id"].n_unique() - 1 == len(score_events(renamed, workspace))
+    assert (
+        release.summary["visitors"]
+        == events["user_id"].n_unique() - 1
+        == len(score_events(renamed, workspace))
+    )
 
 
 def test_a_newer_format_is_refused(own_shop):

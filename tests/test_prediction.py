@@ -28,29 +28,45 @@ def course_of(workspace, until, **settings):
         return [workspace / "cache" / name for name in release.state["cache"] if name.startswith(step)]
 
     shop = Shop(folders("split_sessions"), *folders("split_urls"), *folders("find_orders"), 1800 * 10**6)
-    return Course(shop, PredictionSettings(**settings), until, Intents.load(release.path / "models/fit_intents"), None)
+    return Course(
+        shop, PredictionSettings(**settings), until, Intents.load(release.path / "models/fit_intents"), None
+    )
 
 
 def test_exported_trees_predict_what_scikit_learn_does():
     random = np.random.default_rng(0)
     rows = random.normal(size=(1003, 6)).astype(np.float32)
-    model = HistGradientBoostingClassifier(max_depth=4, max_iter=30).fit(rows[:, [4, 1]], rows[:, 4] * rows[:, 1] > 0.2)
-    np.testing.assert_allclose(Scorer.boosted(model, np.array([4, 1]), 6)(rows), model.predict_proba(rows[:, [4, 1]])[:, 1], atol=1e-5)
+    model = HistGradientBoostingClassifier(max_depth=4, max_iter=30).fit(
+        rows[:, [4, 1]], rows[:, 4] * rows[:, 1] > 0.2
+    )
+    np.testing.assert_allclose(
+        Scorer.boosted(model, np.array([4, 1]), 6)(rows),
+        model.predict_proba(rows[:, [4, 1]])[:, 1],
+        atol=1e-5,
+    )
 
 
 def test_average_precision_is_scikit_learns():
     random = np.random.default_rng(0)
     scores, weights = random.random(500).round(1), random.random(500)
     outcome = random.random(500) < scores / 2
-    assert measures.average_precision(scores, outcome)(weights) == pytest.approx(average_precision_score(outcome, scores, sample_weight=weights))
+    assert measures.average_precision(scores, outcome)(weights) == pytest.approx(
+        average_precision_score(outcome, scores, sample_weight=weights)
+    )
 
 
 def test_the_backtest_finds_the_planted_signal_and_the_winner_is_served(shop):
     release = open_release(shop)
     accuracy = figures(release, "top-1 accuracy")
-    assert accuracy["topictrail"]["low"] > accuracy["last viewed"]["high"] > accuracy["commonest category"]["high"]
+    assert (
+        accuracy["topictrail"]["low"]
+        > accuracy["last viewed"]["high"]
+        > accuracy["commonest category"]["high"]
+    )
     assert {"most viewed", "last carted", "LDA", "topictrail without intents"} < set(accuracy)
-    assert release.summary["prediction"]["served"]["category"] == max(accuracy, key=lambda name: accuracy[name]["value"])
+    assert release.summary["prediction"]["served"]["category"] == max(
+        accuracy, key=lambda name: accuracy[name]["value"]
+    )
     assert (release["calibration"]["predicted"] - release["calibration"]["actual"]).abs().max() < 0.15
 
 
@@ -58,20 +74,31 @@ def test_shuffled_outcomes_give_chance_results(server, events, tmp_path):
     """Orders go to other visitors at other times, each just after an event, and their categories are shuffled."""
     browsing, orders = events.filter(pl.col("event") != "purchase"), events.filter(event="purchase")
     random = np.random.default_rng(0)
-    moments = pl.Series(random.choice(browsing["timestamp"].to_physical(), 2500)).cast(browsing["timestamp"].dtype)
+    moments = pl.Series(random.choice(browsing["timestamp"].to_physical(), 2500)).cast(
+        browsing["timestamp"].dtype
+    )
     shuffled = orders.sample(2500, with_replacement=True, seed=0).with_columns(
-        user_id=browsing["user_id"].unique().sort().sample(2500, with_replacement=True, seed=1), timestamp=moments, order_id=None, url=None
+        user_id=browsing["user_id"].unique().sort().sample(2500, with_replacement=True, seed=1),
+        timestamp=moments,
+        order_id=None,
+        url=None,
     )
     pl.concat([browsing, shuffled], how="vertical_relaxed").write_parquet(tmp_path / "shuffled.parquet")
     release = run(tmp_path / "shuffled.parquet", tmp_path / "w", intents=5)
-    accuracy, rate = figures(release, "top-1 accuracy"), release.summary["prediction"]["backtest"]["purchase"]["base_rate"]
+    accuracy, rate = (
+        figures(release, "top-1 accuracy"),
+        release.summary["prediction"]["backtest"]["purchase"]["base_rate"],
+    )
     assert accuracy["topictrail"]["value"] < accuracy["commonest category"]["high"]
     assert figures(release, "average precision")["topictrail"]["value"] < 1.3 * rate
 
 
 def test_deleting_everything_after_a_cut_off_changes_no_score_as_of_it(shop, events):
     cut_off = events["timestamp"].median()
-    whole, past = (score_events(table, shop, cut_off) for table in (events, events.filter(pl.col("timestamp") <= cut_off)))
+    whole, past = (
+        score_events(table, shop, cut_off)
+        for table in (events, events.filter(pl.col("timestamp") <= cut_off))
+    )
     assert 1000 < len(whole) < 3000
     assert whole.equals(past)
     assert score_events(events, shop, events["timestamp"].max()).equals(open_release(shop)["scores"])
@@ -86,9 +113,15 @@ def test_training_sees_no_event_after_its_moment_and_no_open_window(shop, events
     assert course.sample.visits.evidence[course.choices.stop[course.choices.benchmark] - 1].all()
 
     future = course.history.time > cut_off
-    scrambled = course.history._replace(page=np.where(future, 0, course.history.page).astype(np.int32), time=course.history.time + future * DAY)
+    scrambled = course.history._replace(
+        page=np.where(future, 0, course.history.page).astype(np.int32),
+        time=course.history.time + future * DAY,
+    )
     moments = course.purchases.where(course.purchases.as_of <= cut_off).moments
-    first, second = (gather_evidence(course.lens, associations, past, moments, course.lens.mixes(past, moments)) for past in (course.history, scrambled))
+    first, second = (
+        gather_evidence(course.lens, associations, past, moments, course.lens.mixes(past, moments))
+        for past in (course.history, scrambled)
+    )
     for left, right in zip(first, second, strict=True):
         np.testing.assert_array_equal(left, right)
 
@@ -108,9 +141,14 @@ def test_an_audience_is_ranked_filtered_and_keeps_its_holdout(shop, tmp_path):
     assert 0.07 < everyone["holdout"].mean() < 0.13
 
     tents = build_audience(workspace, Selection(category="Tents", top=50, min_probability=0.001))
-    assert (tents["category"].unique().item(), len(tents.join(everyone, on=["visitor", "holdout"]))) == ("tents", 50)
+    assert (tents["category"].unique().item(), len(tents.join(everyone, on=["visitor", "holdout"]))) == (
+        "tents",
+        50,
+    )
     for lines in (tents["visitor"].head(2), ["Name;User ID", *("Pat;" + tents["visitor"].head(2))]):
-        rest = build_audience(workspace, Selection(category="tents", suppress=write(tmp_path / "no.csv", *lines)))
+        rest = build_audience(
+            workspace, Selection(category="tents", suppress=write(tmp_path / "no.csv", *lines))
+        )
         assert rest["visitor"][0] == tents["visitor"][2]
     assert build_audience(workspace, Selection(intent=2))["intent"].unique().item() == 2
     with pytest.raises(InputError, match="The commonest are: tents"):

@@ -19,7 +19,9 @@ EVENT = {"timestamp": "2026-03-03T10:00:00Z", "url": "/c/tents"}
 @contextmanager
 def serving(workspace, **environment):
     arguments = [sys.executable, "-m", "topictrail", "serve", "-w", workspace, "--port", "0"]
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, env=os.environ | environment) as process:
+    with subprocess.Popen(
+        arguments, stdout=subprocess.PIPE, text=True, env=os.environ | environment
+    ) as process:
         try:
             with httpx.Client(base_url=process.stdout.readline().split()[2]) as client:
                 yield client
@@ -35,18 +37,26 @@ def client(shop):
 
 def test_http_and_batch_scores_agree(client, shop, events):
     # Stamped to the minute, so that ties must be broken in the same way too.
-    coarse = events.filter(pl.col("user_id").str.ends_with("07")).with_columns(pl.col("timestamp").dt.truncate("1m"))
+    coarse = events.filter(pl.col("user_id").str.ends_with("07")).with_columns(
+        pl.col("timestamp").dt.truncate("1m")
+    )
     for batch in score_events(coarse, shop).to_dicts():
         posted = coarse.filter(user_id=batch["visitor"]).reverse().write_json()
         answer = client.post("/score", json={"events": json.loads(posted)}).json()
-        assert (answer["category"], answer["intent"], answer["reasons"][:1]) == (batch["category"], batch["intent"], [batch["reason"]] * bool(batch["reason"]))
+        assert (answer["category"], answer["intent"], answer["reasons"][:1]) == (
+            batch["category"],
+            batch["intent"],
+            [batch["reason"]] * bool(batch["reason"]),
+        )
         for name in ("purchase_probability", "category_probability"):
             assert answer[name] == pytest.approx(batch[name], rel=1e-5)
 
 
 def test_known_visitors_themes_and_the_openapi_page(client, shop):
     known = open_release(shop)["scores"].row(5, named=True)
-    assert client.get(f"/visitors/{known['visitor']}").json()["purchase_probability"] == pytest.approx(known["purchase_probability"])
+    assert client.get(f"/visitors/{known['visitor']}").json()["purchase_probability"] == pytest.approx(
+        known["purchase_probability"]
+    )
     assert "kayaks" in client.post("/themes", json={"text": "Kayaks, please"}).json()["themes"][0]["name"]
     assert "/score" in client.get("/openapi.json").json()["paths"]
     assert "http" not in client.get("/docs").text
@@ -78,7 +88,23 @@ def test_a_token_guards_scores_and_a_new_release_drops_no_request(own_shop):
         assert [client.get(path).status_code for path in ("/health", "/visitors/u1")] == [200, 401]
 
         def score():
-            return client.post("/score", json={"events": [EVENT]}, headers={"Authorization": "Bearer s3cret"}).raise_for_status().json()
+            return (
+                client.post("/score", json={"events": [EVENT]}, headers={"Authorization": "Bearer s3cret"})
+                .raise_for_status()
+                .json()
+            )
 
-        with subprocess.Popen([sys.executable, "-m", "topictrail", "name", "intent", str(score()["intent"]), "Camping", "-w", own_shop]):
+        with subprocess.Popen(
+            [
+                sys.executable,
+                "-m",
+                "topictrail",
+                "name",
+                "intent",
+                str(score()["intent"]),
+                "Camping",
+                "-w",
+                own_shop,
+            ]
+        ):
             wait_for(lambda: score()["intent_name"] == "Camping", pause=0.005)

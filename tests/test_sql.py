@@ -14,10 +14,29 @@ def table(columns, *rows):
 
 
 def test_logins_give_anonymous_visits_to_their_user_but_not_to_the_next_person():
-    seen = [("09:00", 1, None), ("10:00", 2, "ann"), ("10:05", 2, None), ("10:00", 3, None), ("10:00", 4, None), ("10:10", 4, "bob"), ("10:00", 5, None)]
-    rows = [(0, place, at(clock, day), "view", 0, "pc", user or "pc", bool(user)) for place, (clock, day, user) in enumerate(seen)]
-    linked = query("logins", {"events": table("batch line time kind page device visitor logged_in", *rows)}, gap=GAP)
-    assert linked.select("line", "visitor").rows() == [(0, "ann"), (2, "ann"), (3, "pc"), (4, "bob"), (6, "bob")]
+    seen = [
+        ("09:00", 1, None),
+        ("10:00", 2, "ann"),
+        ("10:05", 2, None),
+        ("10:00", 3, None),
+        ("10:00", 4, None),
+        ("10:10", 4, "bob"),
+        ("10:00", 5, None),
+    ]
+    rows = [
+        (0, place, at(clock, day), "view", 0, "pc", user or "pc", bool(user))
+        for place, (clock, day, user) in enumerate(seen)
+    ]
+    linked = query(
+        "logins", {"events": table("batch line time kind page device visitor logged_in", *rows)}, gap=GAP
+    )
+    assert linked.select("line", "visitor").rows() == [
+        (0, "ann"),
+        (2, "ann"),
+        (3, "pc"),
+        (4, "bob"),
+        (6, "bob"),
+    ]
 
 
 def test_purchases_count_each_line_and_each_reload_once():
@@ -34,7 +53,13 @@ def test_purchases_count_each_line_and_each_reload_once():
         ("d", at("13:00"), 7, "T1", "ski", "skis", 9.0),  # c's confirmation, on another device
     )
     found = query("purchases", {"purchase_lines": lines}, gap=GAP).select("visitor", "time", "item")
-    assert found.rows() == [("a", at("10:00"), "mat"), ("a", at("10:00"), "tent"), ("b", at("11:00"), "peg"), ("b", at("11:05"), "peg"), ("c", at("12:00"), "ski")]
+    assert found.rows() == [
+        ("a", at("10:00"), "mat"),
+        ("a", at("10:00"), "tent"),
+        ("b", at("11:00"), "peg"),
+        ("b", at("11:05"), "peg"),
+        ("c", at("12:00"), "ski"),
+    ]
 
 
 def test_orders_files_join_by_id_then_by_time_then_by_session_and_say_what_was_bought():
@@ -54,7 +79,9 @@ def test_orders_files_join_by_id_then_by_time_then_by_session_and_say_what_was_b
         ("y", 1, 1, 1, "#t1", None, None, "mat", "mats", 20.0),  # an overlapping export
     )
     sessions = table("visitor start end", ("c", at("12:00"), at("12:10")))
-    filed = query("filed_orders", {"filed_lines": lines, "purchases": purchases, "sessions": sessions}, gap=GAP)
+    filed = query(
+        "filed_orders", {"filed_lines": lines, "purchases": purchases, "sessions": sessions}, gap=GAP
+    )
     assert filed["visitor"].to_list() == ["a", "a", "b", "c", None]
     assert query("orders", {"filed": filed, "purchases": purchases}).rows() == [
         ("a", "#t1", at("10:00"), "tents", 120, 2),
@@ -65,13 +92,35 @@ def test_orders_files_join_by_id_then_by_time_then_by_session_and_say_what_was_b
 
 
 def test_sequences_run_from_order_to_order_and_are_padded_or_cut_in_front():
-    spans = [("a", "s1", "08:00", "08:00"), ("a", "s2", "09:00", "09:00"), ("a", "s3", "10:00", "10:00"), ("a", "s4", "11:00", "11:20")]
-    spans += [("a", "s5", "13:00", "13:10"), ("a", "s6", "15:00", "15:00"), ("browser", "s7", "09:00", "09:10")]
-    sessions = table("visitor session start end", *[(who, name, at(start), at(end)) for who, name, start, end in spans])
+    spans = [
+        ("a", "s1", "08:00", "08:00"),
+        ("a", "s2", "09:00", "09:00"),
+        ("a", "s3", "10:00", "10:00"),
+        ("a", "s4", "11:00", "11:20"),
+    ]
+    spans += [
+        ("a", "s5", "13:00", "13:10"),
+        ("a", "s6", "15:00", "15:00"),
+        ("browser", "s7", "09:00", "09:10"),
+    ]
+    sessions = table(
+        "visitor session start end", *[(who, name, at(start), at(end)) for who, name, start, end in spans]
+    )
     sessions = sessions.with_row_index("session_number").with_columns(partition_number=0, last_evidence="end")
     orders = table("visitor order time", ("a", "T1", at("11:10")), ("a", "T2", at("13:10")))
-    grid = query("sequences", {"sequence_sessions": query("sequence_sessions", {"orders": orders, "sessions": sessions})}, steps=3)
-    assert grid.select("order", "step", "session").rows() == [("T1", 1, "s2"), ("T1", 2, "s3"), ("T1", 3, "s4"), ("T2", 1, None), ("T2", 2, "s4"), ("T2", 3, "s5")]
+    grid = query(
+        "sequences",
+        {"sequence_sessions": query("sequence_sessions", {"orders": orders, "sessions": sessions})},
+        steps=3,
+    )
+    assert grid.select("order", "step", "session").rows() == [
+        ("T1", 1, "s2"),
+        ("T1", 2, "s3"),
+        ("T1", 3, "s4"),
+        ("T2", 1, None),
+        ("T2", 2, "s4"),
+        ("T2", 3, "s5"),
+    ]
 
 
 @pytest.fixture
@@ -89,9 +138,26 @@ def test_journey_tables(steps):
     def rows(name, tables=steps, **parameters):
         return query(name, tables, **parameters).with_columns(pl.selectors.float().round(2)).rows()
 
-    assert rows("intent_categories") == [(0, "skis", 1, 1, 2), (1, "tents", 2, 0.67, 1.33), (1, "skis", 1, 0.33, 0.67)]
+    assert rows("intent_categories") == [
+        (0, "skis", 1, 1, 2),
+        (1, "tents", 2, 0.67, 1.33),
+        (1, "skis", 1, 0.33, 0.67),
+    ]
     assert rows("intent_flows") == [(0, 1, 2, 0.67), (0, 0, 1, 0.33)]
     assert rows("intent_paths", least=2) == [([0, 1], 2, "tents", 1, 2)]
-    assert rows("intent_steps")[:6] == [(None, 1, 0, 1, 1), (None, 2, 0, 2, 1), (None, 3, 0, 1, 0.25), (None, 3, 1, 3, 0.75), ("skis", 3, 0, 1, 0.5), ("skis", 3, 1, 1, 0.5)]
-    known = {"intents": table("intent name share", (0, "a", 0.6), (1, "b", 0.4)), "audiences": table("intent visitors conversion", (1, 30, 0.1))}
-    assert rows("intents", steps | known) == [(0, "a", 0.6, 1, 10, 1, 0, None), (1, "b", 0.4, 3, 30, -1, 30, 0.1)]
+    assert rows("intent_steps")[:6] == [
+        (None, 1, 0, 1, 1),
+        (None, 2, 0, 2, 1),
+        (None, 3, 0, 1, 0.25),
+        (None, 3, 1, 3, 0.75),
+        ("skis", 3, 0, 1, 0.5),
+        ("skis", 3, 1, 1, 0.5),
+    ]
+    known = {
+        "intents": table("intent name share", (0, "a", 0.6), (1, "b", 0.4)),
+        "audiences": table("intent visitors conversion", (1, 30, 0.1)),
+    }
+    assert rows("intents", steps | known) == [
+        (0, "a", 0.6, 1, 10, 1, 0, None),
+        (1, "b", 0.4, 3, 30, -1, 30, 0.1),
+    ]

@@ -22,11 +22,11 @@ from topictrail.workspace.batches import load_arrays, read, save_arrays
 SAMPLE = 20_000
 """Documents enough to choose the number of themes, and to place each theme among its documents."""
 _LADDER = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20)
-_STABLE = 0.85
+_STABLE = 0.8
 _MOST_BIRTHS = 6
-_NOVEL = 0.6
+_NOVEL = 0.3
 """The share of a new theme's terms' use that must have come since the themes last changed."""
-_STRONG = 0.5
+_STRONG = 0.4
 """A new theme's least strength, as a share of the weakest old one's."""
 _FADED = 0.1
 """Of a theme's greatest weight of documents. Only a half-life can take it down."""
@@ -104,7 +104,7 @@ def choose_count(sample: csr_array, settings: ThemeSettings) -> dict[str, Any]:
     for size in reversed(sizes):
         cosines = lineage.pair_up(*(half.resize(size).components_ for half in halves))[1]
         # The mean would hide one theme of noise among many good ones.
-        agreement[size] = round(float(cosines.mean() if cosines.min() > 0.5 else cosines.min()), 3)
+        agreement[size] = round(float(cosines.mean() if cosines.min() > 0.5 else max(cosines.min(), 0)), 2)
     stable = [size for size in sizes if agreement[size] >= _STABLE]
     chosen = max(stable) if stable else max(sizes, key=agreement.__getitem__)
     return {"chosen": chosen, "agreement": {str(size): agreement[size] for size in sizes}}
@@ -124,7 +124,7 @@ def advance(
     model = restart if restart is not None else copy.copy(earlier.model)  # type: ignore[union-attr]
     feed(model)
     if earlier and restart is None:
-        model = _with_births(_without_faded(model, earlier), earlier)
+        model = _evolved(model, earlier)
     # Documents may span fewer directions than were asked for.
     if 0 < (real := np.count_nonzero(model.spectrum())) < model.n_topics:
         model.resize(int(real))
@@ -177,29 +177,37 @@ def write_no_themes(folder: Path) -> None:
     )
 
 
-def _with_births(model: IndependentTopicAnalysis, earlier: Themes) -> IndependentTopicAnalysis:
-    """Show more themes, as long as each one more is both strong and made of newly common terms."""
+def _evolved(model: IndependentTopicAnalysis, earlier: Themes) -> IndependentTopicAnalysis:
+    """The updated model, showing the old themes that have not faded and any new subjects."""
+    strengths, spectrum = model.strengths_along(earlier.model.components_), model.spectrum()
+    alive = strengths * model.n_documents_ >= _FADED * earlier.peaks
+    old = earlier.model.components_[alive]
+    if not alive.any():
+        return model
+    if not alive.all():
+        model.resize(len(old))
+    least = _STRONG * strengths[alive].min()
     rates = model.frequencies_ / model.n_documents_
     newness = 1 - np.minimum(earlier.baseline / np.maximum(rates, 1e-12), 1)
-    for births in range(1, _MOST_BIRTHS + 1):
-        wider = copy.copy(model).resize(model.n_topics + 1)
-        continued = lineage.pair_up(earlier.model.components_, wider.components_)[0]
-        new = [row for row in range(wider.n_topics) if row not in continued]
-        weakest = wider.strengths_[list(continued)].min(initial=np.inf) if continued else 0
-        born = (wider.components_[new] ** 2 @ newness >= _NOVEL) & (
-            wider.strengths_[new] >= _STRONG * weakest
-        )
-        if born.sum() < births:
+
+    def worth_showing(candidate: IndependentTopicAnalysis) -> tuple[int, np.ndarray]:
+        """How many old themes it continues; and their rows, with those that are strong and of newly common terms."""
+        continued = list(lineage.pair_up(old, candidate.components_)[0])
+        strong = candidate.strengths_ >= least
+        return len(continued), np.union1d(
+            continued, np.flatnonzero(strong & (candidate.components_**2 @ newness >= _NOVEL))
+        ).astype(int)
+
+    # An old theme may have been edged out by a near tie, and a new subject may rank behind a direction of noise.
+    best, (kept, rows) = model, worth_showing(model)
+    for count in range(len(old) + 1, min(len(old) + _MOST_BIRTHS, int(np.sum(spectrum >= least))) + 1):
+        wider = copy.copy(model).resize(count)
+        wider_kept, wider_rows = worth_showing(wider)
+        if (wider_kept, len(wider_rows)) > (kept, len(rows)):
+            best, kept, rows = wider, wider_kept, wider_rows
+        elif wider.n_topics > best.n_topics + 1:
             break
-        model = wider
-    return model
-
-
-def _without_faded(model: IndependentTopicAnalysis, earlier: Themes) -> IndependentTopicAnalysis:
-    continued = lineage.pair_up(earlier.model.components_, model.components_)[0]
-    weights = model.strengths_ * model.n_documents_
-    faded = sum(weights[row] < _FADED * earlier.peaks[before] for row, before in continued.items())
-    return model.resize(max(1, model.n_topics - int(faded))) if faded else model
+    return best.select_topics(rows) if kept == len(old) else best
 
 
 def _prototypes(model: IndependentTopicAnalysis, sample: csr_array) -> np.ndarray:

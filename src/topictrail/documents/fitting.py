@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
 from topictrail.documents.corpus import current, parts
 from topictrail.documents.counts import load_counts
@@ -61,9 +62,8 @@ def fit_themes(
     times = documents["time"].to_physical()
     now = int(times.max() or 0)  # type: ignore[arg-type]
     weights = fading((now - times).fill_null(0).to_numpy(), settings)
-    sample = (
-        counts if len(documents) <= SAMPLE else counts[np.linspace(0, len(documents) - 1, SAMPLE).astype(int)]
-    )
+    sampled = np.linspace(0, len(documents) - 1, min(len(documents), SAMPLE)).round().astype(int)
+    sample = counts if len(sampled) == len(documents) else counts[sampled]
     choice, restart, new = before.get("choice"), None, np.arange(len(documents))
     if earlier:
         earlier = earlier.with_terms(terms)
@@ -91,7 +91,7 @@ def fit_themes(
     write_themes(out, themes, succession, previous, documents["time"].max())  # type: ignore[arg-type]
     labelled = documents.hstack(themes.assign(counts)).rename({"id": "document"})
     labelled.select("document", "theme", "weight", "time").write_parquet(out / "document_themes.parquet")
-    _examples(labelled, corpus).write_parquet(out / "theme_examples.parquet")
+    _examples(labelled[sampled], themes, sample, corpus).write_parquet(out / "theme_examples.parquet")
     facts = {
         "settings": made_with,
         "rows": stored.shape[0],
@@ -103,8 +103,13 @@ def fit_themes(
     return succession._asdict() | facts
 
 
-def _examples(labelled: pl.DataFrame, corpus: Path) -> pl.DataFrame:
-    best = labelled.drop_nulls("theme").sort("theme", "weight", "row", descending=[False, True, False])
+def _examples(labelled: pl.DataFrame, themes: Themes, counts: csr_array, corpus: Path) -> pl.DataFrame:
+    """Typical documents are near their theme's other documents, and also use its leading terms."""
+    own = labelled["theme"].fill_null(-1).to_numpy()[:, None] == themes.ids
+    typical = labelled.with_columns(
+        typical=pl.col("weight") * (themes.model.transform(counts) * own).sum(axis=1)
+    )
+    best = typical.drop_nulls("theme").sort("theme", "typical", "row", descending=[False, True, False])
     best = best.group_by("theme", maintain_order=True).head(4 * _EXAMPLES)
     texts = scan(parts(corpus), row_index_name="row").filter(pl.col("row").is_in(best["row"].implode()))
     excerpts = texts.select(

@@ -119,4 +119,8 @@ def _segment(run: str) -> Iterable[str]:
         ) from None
     # The dictionary cuts loanwords and brands that it does not know, but a run of katakana is one word.
     parts = _KATAKANA.split(run)
-    return [word for place, part in enumerate(parts) for word in ([part] if place % 2 else WordBreaker(part, "und"))]
+    return [
+        word
+        for place, part in enumerate(parts)
+        for word in ([part] if place % 2 else WordBreaker(part, "und"))
+    ]

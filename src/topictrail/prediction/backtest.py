@@ -169,8 +169,12 @@ def _test_categories(
     truth, eve = course.category_of_order[future.order], future.benchmark
 
     def guesses(name: str) -> np.ndarray:
-        seen, taught = (_evidence(course, by_lda, future, True), lda_lesson) if name == LDA else (evidence, lesson)
-        return top_candidates(seen.starts, seen.candidates, contenders.CATEGORY[name](taught)(seen.category), TOP)[0]
+        seen, taught = (
+            (_evidence(course, by_lda, future, True), lda_lesson) if name == LDA else (evidence, lesson)
+        )
+        return top_candidates(
+            seen.starts, seen.candidates, contenders.CATEGORY[name](taught)(seen.category), TOP
+        )[0]
 
     figures = {}
     for name, best in zip(contenders.CATEGORY, in_parallel(guesses, contenders.CATEGORY), strict=True):

@@ -109,9 +109,13 @@ def _coarse(rows: np.ndarray, outcome: np.ndarray) -> np.ndarray:
     Half are the positives' quantiles, since they are rare and lie in the tails.
     """
     samples = (part[:: 1 + len(part) // 20_000] for part in (rows, rows[outcome > 0]))
-    levels = np.vstack([np.quantile(part, np.linspace(0, 1, _LEVELS // 2), axis=0, method="nearest") for part in samples])
+    levels = np.vstack(
+        [np.quantile(part, np.linspace(0, 1, _LEVELS // 2), axis=0, method="nearest") for part in samples]
+    )
     columns = zip(rows.T, map(np.unique, levels.T), strict=True)
-    return np.column_stack([kept[np.searchsorted((kept[1:] + kept[:-1]) / 2, values)] for values, kept in columns])
+    return np.column_stack(
+        [kept[np.searchsorted((kept[1:] + kept[:-1]) / 2, values)] for values, kept in columns]
+    )
 
 
 def _logistic(lesson: Lesson, directions: np.ndarray) -> Scorer:

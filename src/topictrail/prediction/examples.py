@@ -55,7 +55,9 @@ def draw_sample(partitions: list[Path], orders: pl.DataFrame, most_sessions: int
         tables.append(
             read(folder / "visitors.parquet").select(
                 "visitor",
-                group=pl.when(pl.col("visitor").is_in(buyers)).then(2).otherwise(np.diff(visits.visitor_starts) >= _ENGAGED_EVENTS),
+                group=pl.when(pl.col("visitor").is_in(buyers))
+                .then(2)
+                .otherwise(np.diff(visits.visitor_starts) >= _ENGAGED_EVENTS),
                 partition=number,
                 place=np.arange(len(first)),
                 sessions=np.diff(np.searchsorted(visits.session_starts, visits.visitor_starts)),
@@ -64,7 +66,11 @@ def draw_sample(partitions: list[Path], orders: pl.DataFrame, most_sessions: int
             )
         )
     everyone = pl.concat(tables)
-    sizes, rates, room = everyone.group_by("group").agg(pl.col("sessions").sum()).sort("sessions", "group"), {}, most_sessions
+    sizes, rates, room = (
+        everyone.group_by("group").agg(pl.col("sessions").sum()).sort("sessions", "group"),
+        {},
+        most_sessions,
+    )
     for place, (group, sessions) in enumerate(sizes.rows()):
         rates[group] = min(1.0, room / (len(sizes) - place) / sessions)
         room -= rates[group] * sessions

@@ -122,9 +122,19 @@ def gather_evidence(
     np.log1p(interest, out=category[:, : len(recall.INTEREST)])
     learned = category[:, len(recall.INTEREST) :]
     describe_candidates(
-        starts, candidates, head_scores, known.head_of, known.popularity, lens.exposure, mixes, known.affinity, learned
+        starts,
+        candidates,
+        head_scores,
+        known.head_of,
+        known.popularity,
+        lens.exposure,
+        mixes,
+        known.affinity,
+        learned,
     )
-    category[:, -len(_CONTEXT) :] = purchase.take(_CONTEXT_COLUMNS, axis=1).repeat(starts[1:] - starts[:-1], axis=0)
+    category[:, -len(_CONTEXT) :] = purchase.take(_CONTEXT_COLUMNS, axis=1).repeat(
+        starts[1:] - starts[:-1], axis=0
+    )
     return Evidence(purchase, starts, candidates, category)
 
 

@@ -164,7 +164,10 @@ class Course:
 
     def _lens(self) -> tuple[pl.Series, Lens]:
         visits, pages = self.sample.visits, page_matrix(self.shop.pages)
-        hits = np.bincount(visits.page[visits.evidence & (visits.time <= self.until)], minlength=pages.shape[0]) @ pages
+        hits = (
+            np.bincount(visits.page[visits.evidence & (visits.time <= self.until)], minlength=pages.shape[0])
+            @ pages
+        )
         others = read_terms(self.shop.pages)["term"].gather(
             commonest(hits * (hits > 2), _MOST_OTHER_ACTIVITIES)
         )

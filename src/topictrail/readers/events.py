@@ -27,6 +27,8 @@ _OPTIONAL = dict.fromkeys([*_TEXTS, "url", "agent", "method", "content_type"], p
     "revenue": pl.Float64,
     "lines": pl.List(LINE),
 }
+_MONITORS = ("Prometheus/", "Blackbox Exporter/", "Consul Health Check", "Envoy/HC")
+"""Those that CrawlerDetect's list lacks."""
 _crawlers = CrawlerDetect()
 
 
@@ -81,7 +83,7 @@ def hash_visitors(visitors: pl.Series) -> pl.Series:
 
 @lru_cache(maxsize=2**16)
 def _is_crawler(agent: str) -> bool:
-    return bool(agent.strip()) and _crawlers.is_crawler(agent[:512])
+    return bool(agent.strip()) and (agent.startswith(_MONITORS) or _crawlers.is_crawler(agent[:512]))
 
 
 def _judge_urls(distinct: pl.Series, settings: ReadSettings) -> pl.DataFrame:

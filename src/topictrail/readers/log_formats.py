@@ -126,7 +126,10 @@ _CLIENTS = [
 _COMMON = ' $ident $remote_user [$time_local] "$request" $status $bytes'
 _COMBINED = to_patterns(f'{client}{_COMMON} "$http_referer" "$http_user_agent"' for client in _CLIENTS)
 # Or a combined line that was cut short would pass as a common one.
-_BARE = [pattern.replace("(?P<extra>.*)", '(?P<extra>[^"].*)') for pattern in to_patterns(client + _COMMON for client in _CLIENTS)]
+_BARE = [
+    pattern.replace("(?P<extra>.*)", '(?P<extra>[^"].*)')
+    for pattern in to_patterns(client + _COMMON for client in _CLIENTS)
+]
 _BALANCER = '$time_iso8601 $name $remote_addr $target $t1 $t2 $t3 $status $target_status $in $out "$request" "$http_user_agent"'
 
 FORMATS: list[LogFormat] = [
@@ -202,7 +205,9 @@ def recognise(head: str, settings: ReadSettings) -> LogFormat | None:
     count, best = max(fits, key=lambda fit: fit[0])
     if isinstance(best, Patterned):
         # The sort is stable, so of the patterns that fit most lines, the strictest is tried first.
-        usual = sorted(best.patterns, key=lambda pattern: lines["text"].str.contains(pattern).sum() < count / 2)
+        usual = sorted(
+            best.patterns, key=lambda pattern: lines["text"].str.contains(pattern).sum() < count / 2
+        )
         best = Patterned(best.name, usual)
     return best if count else None
 

@@ -16,6 +16,7 @@ _COLOURS = ["#332288", "#88CCEE", "#44AA99", "#117733", "#999933", "#DDCC77", "#
 _GREY, _ACCENT = "#CCCCCC", "#332288"
 _MOST_CATEGORIES = 30
 _MOST_ROWS = 20
+_LEAST_VISITS = 10
 _CONFIG = {
     "font": "sans-serif",
     "view": {"stroke": None},
@@ -30,7 +31,7 @@ _CONFIG = {
         "orient": "bottom",
         "direction": "vertical",
         "title": None,
-        "labelLimit": 290,
+        "labelLimit": 260,
         "labelFontSize": 12,
     },
 }
@@ -72,16 +73,18 @@ def charts(release: Release) -> dict[str, Chart]:
 def intent_steps(release: Release) -> Spec:
     """The paper's Figure 3. The parameter `buyers` picks a purchased category."""
     names, steps = labels(release, "intent"), release.table("intent_steps")
+    visits = pl.col("sequences").sum().over("category", "step")
+    steps = steps.filter((visits >= _LEAST_VISITS) | (pl.col("step") == pl.col("step").max()))
     shown = steps.filter(pl.col("category").is_null() | pl.col("category").is_in(main_categories(release)))
     rows = shown.group_by(
         "step",
         buyers=pl.col("category").fill_null(ALL_BUYERS),
         intent=labelled("intent", names, len(_COLOURS)),
     )
-    rows_ = rows.agg(pl.col("share", "sequences").sum()).sort("buyers", "step", "intent")
+    shares = rows.agg(pl.col("share", "sequences").sum()).sort("buyers", "step", "intent")
     colour = _colour("intent", names)
     return _chart(
-        _in_order(rows_, "intent", colour),
+        _in_order(shares, "intent", colour),
         "bar",
         x=_field("step", "ordinal", "Visit (the last one has the order)", labelAngle=0),
         y=_field("share", "quantitative", "Share of visits", format="%")
@@ -107,10 +110,13 @@ def main_categories(release: Release) -> list[str]:
 def term_drift(terms: pl.DataFrame) -> Spec:
     """How some rows of `intent_terms` move as the purchase nears (the paper's Tables 3 and 4)."""
     return _chart(
-        terms.select("step", "term", "probability"),
+        terms.select("step", "term", pl.col("probability").clip(1e-4)),
         {"type": "line", "point": True},
         x=_field("step", "ordinal", "Visit (the last one has the order)", labelAngle=0),
-        y=_field("probability", "quantitative", "Share of the intent's activity", format="%"),
+        y=_field(
+            "probability", "quantitative", "Share of its activity (log scale)", format=".2~%", tickCount=4
+        )
+        | {"scale": {"type": "log"}},
         color={"field": "term", "type": "nominal", "sort": None, "scale": {"range": _COLOURS[::2]}},
         tooltip=_tooltip("term", "step", probability=".1%"),
     ) | {"height": 160}
@@ -143,26 +149,28 @@ def _theme_shares(release: Release) -> Spec:
         share=pl.col("documents") / pl.col("documents").sum().over("start"),
     )
     colour = _colour("theme", names)
+    rows = _in_order(rows, "theme", colour).sort("start", "place").cast({pl.Date: pl.String})
+    top = pl.col("share").cum_sum().over("start")
+    when = _field(
+        "start", "temporal", f"By {period}", format="%b %Y" if period == "month" else "%d %b", tickCount=6
+    )
     return _chart(
-        _in_order(rows.sort("start", "theme").cast({pl.Date: pl.String}), "theme", colour).head(
-            len(rows) if span else 0
-        ),
-        "bar",
-        x=_field(
-            "start", "temporal", f"By {period}", format="%b %Y" if period == "month" else "%d %b", tickCount=6
-        )
-        | {"bin": "binned", "scale": {"type": "utc"}},
+        rows.with_columns(top=top, bottom=top - pl.col("share")) if span else rows.clear(),
+        "rect",
+        x=when | {"scale": {"type": "utc"}},
         x2={"field": "end"},
-        y=_field("share", "quantitative", "Share", format="%") | {"stack": "normalize"},
+        y=_field("bottom", "quantitative", "Share", format="%") | {"scale": {"domain": [0, 1]}},
+        y2={"field": "top"},
         color=colour,
-        order={"field": "place"},
         tooltip=_tooltip("theme", share=".1%", documents=","),
     )
 
 
 def _flows(release: Release) -> Spec:
     names = dict(list(labels(release, "intent").items())[:12])
-    rows = release.table("intent_flows").filter(pl.all_horizontal(pl.col("intent", "next_intent").is_in(list(names))))
+    rows = release.table("intent_flows").filter(
+        pl.all_horizontal(pl.col("intent", "next_intent").is_in(list(names)))
+    )
     rows = rows.select(
         "probability",
         "moves",

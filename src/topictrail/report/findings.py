@@ -28,6 +28,9 @@ def prediction_findings(release: Release) -> Iterator[str]:
     def figure(outcome: str, method: str, measure: str) -> float:
         return results.filter(outcome=outcome, method=method, measure=measure)["value"].item()
 
+    def ours(outcome: str) -> str:
+        return served[outcome] if served[outcome].startswith(_OURS) else _OURS
+
     def best_rival(outcome: str, measure: str) -> dict[str, Any]:
         rivals = results.filter(
             ~pl.col("method").str.contains(f"^{_OURS}|^gain"), outcome=outcome, measure=measure
@@ -41,14 +44,14 @@ def prediction_findings(release: Release) -> Iterator[str]:
         yield (
             f"The tenth of visits that scored highest led to a purchase within {prediction['horizon_days']:g} days "
             f"{figure('purchase', winner, 'top-decile lift'):.1f} times as often as the average visit. "
-            f"Average precision was {figure('purchase', _OURS, 'average precision'):.3f}, against {rival['value']:.3f} from recency and frequency alone."
+            f"Average precision was {figure('purchase', ours('purchase'), 'average precision'):.3f}, against {rival['value']:.3f} from recency and frequency alone."
         )
     if "untested" in tested["category"]:
         yield f"Predicted categories are untested, because {tested['category']['untested']}."
     else:
         rival = best_rival("category", "top-1 accuracy")
         yield (
-            f"Just before an order, the predicted category was right {figure('category', _OURS, 'top-1 accuracy'):.0%} of the time, "
+            f"Just before an order, the predicted category was right {figure('category', ours('category'), 'top-1 accuracy'):.0%} of the time, "
             f"against {rival['value']:.0%} for the best simple rule ({rival['method']})."
         )
     for outcome, method in served.items():
@@ -98,8 +101,8 @@ def choice_sentences(release: Release) -> Iterator[str]:
         ("themes", "agreement", "it is the most that two halves of the data agree on"),
     ):
         if (choice := choices.get(topics)) and choice[evidence]:
-            tried = ", ".join(f"{count}: {value:g}" for count, value in choice[evidence].items())
-            yield f"{choice['chosen']} {topics} were chosen, because {basis} ({tried})."
+            tried = ", ".join(f"{value:g} with {count}" for count, value in choice[evidence].items())
+            yield f"{choice['chosen']} {topics} were chosen, because {basis}. The {evidence} was {tried}."
 
 
 def _intent_findings(release: Release) -> Iterator[str]:

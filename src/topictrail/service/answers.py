@@ -96,7 +96,11 @@ class Answers:
         starts = np.array([0, *accumulate(map(len, activities))], np.int32)
         flat = np.array(list(chain.from_iterable(activities)), np.int32)
         history = History(
-            np.array(times), np.array(kinds, np.int8), np.array([numbers[page[1:]] for page in pages], np.int32), starts, flat
+            np.array(times),
+            np.array(kinds, np.int8),
+            np.array([numbers[page[1:]] for page in pages], np.int32),
+            starts,
+            flat,
         )
         scores = self._predictor.score(history, Moments(*np.array([[0], [len(rows)], [now]])))
         probability, categories, chances, intent, reasons = (field[0].tolist() for field in scores)

@@ -141,9 +141,7 @@ def modelled_steps(steps: list[csr_array], terms: pl.Series) -> tuple[list[csr_a
     return [step[:, columns] for step in steps], terms.gather(columns)
 
 
-def with_dummy_tokens(
-    steps: list[csr_array], grid: pl.DataFrame, shape: SequenceSettings
-) -> list[csr_array]:
+def with_dummy_tokens(steps: list[csr_array], grid: pl.DataFrame, shape: SequenceSettings) -> list[csr_array]:
     tokens = grid["session"].is_null().to_numpy().reshape(-1, shape.steps) * np.float32(shape.dummy_tokens)
     return [hstack([step, csr_array(tokens[:, [number]])], format="csr") for number, step in enumerate(steps)]
 

@@ -24,7 +24,9 @@ def link_logins(
 ) -> dict[str, Any]:
     """Write the devices that have logins, and their anonymous events under the visitors they belong to."""
     events = stored_events(batches)
-    any_login = scan(batch / "events.parquet" for batch in batches).select(pl.col("device").count()).collect().item()
+    any_login = (
+        scan(batch / "events.parquet" for batch in batches).select(pl.col("device").count()).collect().item()
+    )
     logins = (events if any_login else events.clear()).filter(pl.col("device").is_not_null()).collect()
     devices = hash_visitors(logins["device"].unique()).to_frame()
     anonymous = events.filter(pl.col("device").is_null()).join(devices.lazy(), on="who", how="semi")

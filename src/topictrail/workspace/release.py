@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -87,6 +88,11 @@ class Release:
         return self.scan(name).collect()
 
     __getitem__ = table
+
+    def charts(self) -> dict[str, Any]:
+        """The report's charts, by name. Each shows itself in a notebook."""
+        # By name, since the report is built on releases and this is only a short cut to it.
+        return import_module("topictrail.report.charts").charts(self)
 
     def model(self, name: str) -> Step | None:
         """A step that later runs, or the service, use again."""
