@@ -48,8 +48,9 @@ def publish(workspace: Workspace, draft: Draft) -> Release:
             draft.state | {"models": {model.name: [model.key, model.recipe] for model in draft.models}},
         )
         _add_theme_shares(Release(folder))
+        present(workspace, folder, summary := _stamped(summary, path))
         summary["seconds"]["publish"] = round(time.perf_counter() - started, 3)
-        present(workspace, folder, _stamped(summary, path))
+        write_json(folder / "summary.json", summary)
     workspace.switch_to(path)
     return Release(path)
 

@@ -1,5 +1,6 @@
 """The command line. Commands import their work when they run, so that `--help` is quick."""
 
+import io
 import sys
 from importlib.metadata import version
 
@@ -30,6 +31,8 @@ for _place, _command in enumerate((*_COMMANDS, caring.name, caring.rollback, car
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A scheduler's locale may be plain ASCII.
     try:
         app()
     except InputError as error:

@@ -85,6 +85,8 @@ def blocks(pieces: Iterable[str]) -> Iterator[Block]:
     """One block a piece, and one more for a last line that has no line break."""
     carried, line = "", 1
     for piece in pieces:
+        if "\n" not in piece:  # Old Macs end lines with a carriage return alone.
+            piece = piece[:-1].replace("\r", "\n") + piece[-1:]
         end = piece.rfind("\n") + 1
         yield Block(carried + piece[:end] if end else "", line)
         line += piece.count("\n")

@@ -200,5 +200,9 @@ def parse_amounts(path: Path, values: pl.Series, decimal_comma: bool) -> pl.Seri
 
 def _bare(amounts: pl.Series) -> pl.Series:
     """Without currency and grouping spaces, and with an accountant's brackets or a trailing minus as a sign."""
-    digits = amounts.str.replace_all(r"[\s'’\p{Sc}]", "").str.replace_all(r"^\p{L}+\.?|\p{L}+\.?$|[.,]-$", "")
+    digits = (
+        amounts.str.normalize("NFKC")
+        .str.replace_all(r"[\s'’\p{Sc}]", "")
+        .str.replace_all(r"^\p{L}+\.?|\p{L}+\.?$|[.,]-$", "")
+    )
     return digits.str.replace(r"^\((.*)\)$|^(.*)-$|^−(.*)$", "-$1$2$3")

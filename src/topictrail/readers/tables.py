@@ -69,8 +69,8 @@ def sniff(path: Path, encoding: str) -> tuple[str, str]:
     start = "".join(text[:1000].split())
     if start.startswith("[{") or start == "[]":
         return "json array", text
-    objects = sum(line.lstrip().startswith("{") for line in text.splitlines()[:20])
-    return "json lines" if start.startswith("{") or objects > 5 else "text", text
+    objects = [line.lstrip().startswith("{") for line in text.splitlines()[:20] if line.strip()]
+    return "json lines" if start.startswith("{") or 2 * sum(objects) > len(objects) else "text", text
 
 
 def open_table(path: Path, layout: Layout, settings: TableSettings) -> Table:
@@ -176,8 +176,7 @@ def _open_delimited(path: Path, head: str, layout: Layout, settings: TableSettin
     separator, width = separators[chosen], len(candidates[chosen][max(skipped - 1, 0)])
 
     def read(places: list[int]) -> Iterator[pl.DataFrame]:
-        pieces = decoded(path, chunks(path), settings.encoding)
-        source = blocks(pieces if "\n" in head else (piece.replace("\r", "\n") for piece in pieces))
+        source = blocks(piece.replace("\0", "") for piece in decoded(path, chunks(path), settings.encoding))
         for rows in _split_rows(path, source, separator):
             yield _pick(rows.filter(pl.col("line") > skipped), places, width)
 

@@ -1,0 +1,31 @@
+"""Run the benchmarks, and write their tables and plots into docs/benchmarks.md."""
+
+import argparse
+import re
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks.timing import DOCS, hardware
+
+SUITES = ("intents", "themes_speed", "themes_quality", "predictions", "pipeline", "interfaces")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of public data, with shop/ and documents/")
+    parser.add_argument("--only", nargs="+", choices=SUITES, default=SUITES)
+    arguments = parser.parse_args()
+    for suite in arguments.only:
+        for name, text in import_module(f"benchmarks.{suite}").run(arguments.data.resolve()):
+            print(f"\n{name}\n{text}", flush=True)
+            fill(name, text)
+    fill("hardware", hardware())
+
+
+def fill(name, text):
+    page = DOCS / "benchmarks.md"
+    between = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    page.write_text(between.sub(lambda _: text + "\n", page.read_text("utf-8")), "utf-8")
+
+
+main()

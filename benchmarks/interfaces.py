@@ -1,0 +1,197 @@
+"""First use, repeat runs, the other commands, each log format and the HTTP service."""
+
+import http.client
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from benchmarks.pipeline import PLAIN, time_commands
+from benchmarks.timing import TOPICTRAIL, measured, ratio, table, timed
+from topictrail import simulator
+from topictrail.flows.server import prefect_server
+from topictrail.readers.events import to_events
+from topictrail.readers.sources import open_events
+from topictrail.settings import ReadSettings
+
+AGENT = "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/130.0.0.0 Safari/537.36"
+LAYOUTS = {
+    "combined": '{address} - - [{clf}] "GET {url} HTTP/1.1" 200 512 "https://shop.example/" "AGENT"',
+    "common": '{address} - - [{clf}] "GET {url} HTTP/1.1" 200 512',
+    "vhost": 'shop.example:443 {address} - - [{clf}] "GET {url} HTTP/1.1" 200 512 "https://shop.example/" "AGENT"',
+    "ALB": 'h2 {iso} app/lb/1 {address}:2817 10.0.0.1:80 0.001 0.102 0.000 200 200 225 512 "GET https://shop.example:443{url} HTTP/2.0" "AGENT" ECDHE-RSA-AES128-GCM-SHA256 TLSv1.2',  # noqa: E501
+    "IIS": "{w3c} 10.0.0.1 GET {url} - 443 - {address} PLUSSED https://shop.example/ 200 0 0 15",
+    "nginx JSON": '<"time_iso8601":"{iso}","remote_addr":"{address}","request_uri":"{url}","status":200,"http_referer":"https://shop.example/","http_user_agent":"AGENT">',  # noqa: E501
+    "Caddy JSON": '<"level":"info","ts":{unix},"request":<"client_ip":"{address}","method":"GET","uri":"{url}","headers":<"User-Agent":["AGENT"]>>,"status":200>',  # noqa: E501
+}
+FIELDS = "#Fields: date time s-ip cs-method cs-uri-stem cs-uri-query s-port cs-username c-ip cs(User-Agent) cs(Referer) sc-status a b c\n"
+
+
+def run(data):
+    with tempfile.TemporaryDirectory() as temporary:
+        folder, workspace = Path(temporary), Path(temporary, "demo")
+        new = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+        new |= {"PREFECT_HOME": str(folder / "prefect"), "NUMBA_CACHE_DIR": str(folder / "kernels")}
+        first, second = (
+            measured(*TOPICTRAIL, "demo", "-w", path, env=new)[0] for path in (folder / "first", workspace)
+        )
+        yield (
+            "first-use",
+            f"A new install's first `demo` takes {first:.0f} s, and one in a new folder after that {second:.0f} s. The difference is compiling and Prefect's first start.",
+        )
+
+        def repeat(server, environment):
+            empty = min(
+                measured(*PLAIN, "empty_flow", env=environment, stderr=subprocess.DEVNULL)[0]
+                for _ in range(3)
+            )
+            ours = min(
+                measured(*TOPICTRAIL, "run", workspace / "simulated/logs", "-w", workspace, env=environment)[
+                    0
+                ]
+                for _ in range(3)
+            )
+            return server, empty, ours, ratio(ours / empty, 1.3, at_most=True)
+
+        repeats = [repeat("temporary", new)]
+        with prefect_server() as address:
+            served = new | {"PREFECT_API_URL": address}
+            repeats.append(repeat("running", served))
+            yield (
+                "repeat",
+                table("Prefect server|Empty flow (s)|Run with nothing new (s)|Against it", repeats),
+            )
+            yield "raw-text", _raw_text(data, folder, served, repeats[-1][1])
+        yield "http", _http(workspace)
+        yield (
+            "small-commands",
+            table(
+                "Command|Seconds|Peak memory (GB)",
+                time_commands(workspace, workspace / "simulated/logs", folder),
+            ),
+        )
+        yield "formats", _formats(folder)
+
+
+def _raw_text(data, folder, environment, start_up):
+    reuters, rows = pl.read_parquet(data / "documents/reuters.parquet"), []
+    for copies in (1, 10):
+        path = folder / f"reuters-{copies}.parquet"
+        pl.concat(reuters.with_columns(pl.col("id") + f"-{copy}") for copy in range(copies)).write_parquet(
+            path
+        )
+        theirs = measured(*PLAIN, "themes", path)[0]
+        ours = (
+            measured(*TOPICTRAIL, "themes", path, "-w", folder / path.stem, "--themes", 20, env=environment)[
+                0
+            ]
+            - start_up
+        )
+        rows.append((f"{copies * len(reuters):,}", theirs, ours, ratio(theirs / ours, 3)))
+    return table("Documents|scikit-learn (s)|topictrail (s)|Faster by", rows)
+
+
+def _http(workspace):
+    simulation = simulator.simulate(
+        simulator.SimulatedShop(visitors=300, buyers=300, days=400, buyer_sessions=10, seed=5)
+    )
+    ten = (
+        simulation.sessions.group_by("visitor")
+        .len()
+        .filter(len=10)
+        .select(user_id=pl.format("u{}", "visitor"))
+    )
+    visitors = (
+        simulator.event_table(simulation)
+        .join(ten, on="user_id")
+        .filter(pl.col("event") != "purchase")
+        .partition_by("user_id")
+    )
+    bodies = [
+        json.dumps({"events": json.loads(events.select("timestamp", "url").write_json())})
+        for events in visitors
+    ]
+    known = pl.read_parquet(workspace / "latest/scores.parquet")["visitor"].head(100)
+    requests = {
+        "`/health` (empty)": [("GET", "/health", None)],
+        f"`/score`, ten sessions ({np.mean([len(events) for events in visitors]):.0f} events)": [
+            ("POST", "/score", body) for body in bodies
+        ],
+        "`/visitors/ID`": [("GET", f"/visitors/{visitor}", None) for visitor in known],
+        "`/themes`": [
+            ("POST", "/themes", json.dumps({"text": "lightweight tents and stoves for the family"}))
+        ],
+    }
+    with subprocess.Popen(
+        [*TOPICTRAIL, "serve", "-w", workspace, "--port", "0"], stdout=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            connection = http.client.HTTPConnection(
+                server.stdout.readline().split()[2].removeprefix("http://")
+            )
+
+            def ask(method, path, body):
+                connection.request(method, path, body and body.encode(), {"Content-Type": "application/json"})
+                answer = connection.getresponse()
+                assert (answer.read() and answer.status) == 200
+
+            rounds = [
+                [
+                    timed(lambda asked=asked, turn=turn: ask(*asked[turn % len(asked)]))[0]
+                    for asked in requests.values()
+                ]
+                for turn in range(3200)
+            ]
+        finally:
+            server.terminate()
+    median, tail = 1e3 * np.percentile(rounds[200:], [50, 99], axis=0)
+    rows = [
+        (
+            name,
+            median[at],
+            ratio(median[at] / median[0], 3 if at == 1 else None, True),
+            tail[at],
+            ratio(tail[at] / tail[0], 3 if at == 1 else None, True),
+        )
+        for at, name in enumerate(requests)
+    ]
+    return table("Endpoint|Median (ms)|Against empty|99th percentile (ms)|Against empty", rows)
+
+
+def _formats(folder):
+    events = simulator.event_table(simulator.simulate(simulator.SimulatedShop(visitors=40_000, days=2)))
+    number, time = pl.col("user_id").str.slice(1).cast(pl.Int32), pl.col("timestamp").dt
+    fields = events.select(
+        "url",
+        address=pl.format("198.18.{}.{}", number // 256, number % 256),
+        clf=time.strftime("%d/%b/%Y:%H:%M:%S +0000"),
+        iso=time.strftime("%Y-%m-%dT%H:%M:%S.000000Z"),
+        w3c=time.strftime("%Y-%m-%d %H:%M:%S"),
+        unix=time.epoch("s"),
+    ).to_dicts()
+    rows, settings, path = [], ReadSettings(), folder / "format.log"
+    for name, layout in LAYOUTS.items():
+        layout = (
+            layout.replace("<", "{{")
+            .replace(">", "}}")
+            .replace("AGENT", AGENT)
+            .replace("PLUSSED", AGENT.replace(" ", "+"))
+        )
+        path.write_text(FIELDS * (name == "IIS") + "".join(layout.format(**row) + "\n" for row in fields))
+        seconds, kept = timed(
+            lambda: sum(
+                len(to_events(piece(), settings, b"key").events)
+                for piece in open_events(path, settings).pieces
+            ),
+            3,
+        )
+        assert kept == len(fields), name
+        rows.append((name, 1e9 * seconds / path.stat().st_size))
+    return table(
+        "Format|ns a byte|Against combined",
+        [(name, each, ratio(each / rows[0][1], 2, at_most=True)) for name, each in rows],
+    )

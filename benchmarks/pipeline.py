@@ -1,0 +1,137 @@
+"""`topictrail run` on simulated logs of the paper's size."""
+
+import json
+import shutil
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from benchmarks.timing import TOPICTRAIL, measured, ratio, table
+from topictrail import open_release, simulator
+
+PLAIN = [sys.executable, "-m", "benchmarks.plain_scripts"]
+PAPER = simulator.SimulatedShop(
+    visitors=830_000,
+    buyers=56_000,
+    intents=50,
+    products=1640,
+    days=31,
+    buyer_sessions=6,
+    buyer_pages=36,
+    browser_pages=4,
+)
+SHOPS = {
+    "A tenth": replace(PAPER, visitors=83_000, buyers=5600),
+    "The paper's size": PAPER,
+    "Many visitors": replace(
+        PAPER, visitors=5_170_000, buyers=112_000, buyer_pages=12, browser_sessions=1.1, browser_pages=1.6
+    ),
+}
+OPTIONS = ["--intents", 50, "--purchase-url", simulator.PURCHASE_URL, "--cart-url", simulator.CART_URL]
+STAGES = {
+    "Reading": "read-files read-events",
+    "Sessions to counts": "split-urls link-logins split-sessions find-orders build-sequences pad-sequences count-activities",
+    "Intents": "fit-intents",
+    "Themes": "plan-themes sketch-sessions update-themes label-sessions",
+    "Backtest": "backtest",
+    "Training": "train-predictor",
+    "Scoring": "score-visitors",
+    "Journeys and report": "describe-journeys publish",
+}
+
+
+def run(data):
+    rows, stages = [], []
+    for name, shop in SHOPS.items():
+        with tempfile.TemporaryDirectory() as temporary:
+            folder, workspace = Path(temporary), Path(temporary, "workspace")
+            logs, orders = simulator.write_logs(simulator.simulate(shop), folder)
+            next_day = shutil.move(logs[-1], folder)
+            parsing, _ = measured(*PLAIN, "parse", folder / "logs", folder / "parsed.parquet")
+            seconds, memory = measured(
+                *TOPICTRAIL, "run", folder / "logs", "-w", workspace, "--orders", orders, *OPTIONS
+            )
+            summary = open_release(workspace).summary
+            tokens, distinct = (
+                json.loads(next(workspace.glob(f"cache/{step}-*/facts.json")).read_text())["activities"]
+                for step in ("count_activities", "split_urls")
+            )
+            sizes = (
+                f"{count:,}"
+                for count in (
+                    summary["rows"]["read"],
+                    summary["visitors"],
+                    summary["sequences"],
+                    tokens,
+                    distinct,
+                )
+            )
+            rows.append(
+                (
+                    name,
+                    *sizes,
+                    parsing,
+                    seconds,
+                    ratio(seconds / parsing, None if name == "A tenth" else 8, at_most=True),
+                    memory,
+                )
+            )
+            stages.append((name, *_by_stage(summary)))
+            if shop == PAPER:
+                yield "plain-script", _against_a_plain_script(folder, seconds, summary)
+                shutil.move(next_day, folder / "logs")
+                measured(*TOPICTRAIL, "run", folder / "logs", "-w", workspace)
+                stages.append(("One more day of it", *_by_stage(open_release(workspace).summary)))
+                yield (
+                    "one-day",
+                    f"Adding one day to thirty takes {ratio(stages[-1][-1] / stages[-2][-1], 0.2, at_most=True)} the first run's time.",
+                )
+                yield "large-commands", _commands(workspace, folder)
+    yield (
+        "pipeline",
+        table(
+            "Logs|Lines|Visitors|Sequences|Activities|Distinct|Polars parsing (s)|topictrail (s)|Against parsing|Peak memory (GB)",
+            rows,
+        ),
+    )
+    yield "stages", table("|".join(["Seconds", *STAGES, "All tasks"]), stages)
+
+
+def _by_stage(summary):
+    seconds = [
+        float(sum(summary["seconds"].get(task, 0) for task in tasks.split())) for tasks in STAGES.values()
+    ]
+    return *seconds, sum(seconds)
+
+
+def _against_a_plain_script(folder, whole, summary):
+    theirs, memory = measured(*PLAIN, "intents", folder / "logs")
+    ours = whole - sum(_by_stage(summary)[3:-1])
+    return table(
+        "pandas and tomotopy (s)|Its memory (GB)|topictrail, up to its intents (s)|Faster by",
+        [(theirs, memory, ours, ratio(theirs / ours, 4))],
+    )
+
+
+def _commands(workspace, folder):
+    return table("Command|Seconds|Peak memory (GB)", time_commands(workspace, folder / "logs", folder))
+
+
+def time_commands(workspace, logs, scratch):
+    visitor, one_file = (
+        open_release(workspace).scan("orders").head(1).collect()["visitor"][0],
+        sorted(logs.iterdir())[-1],
+    )
+    commands = {
+        "`inspect`, all logs": ["inspect", logs],
+        "`score`, one file": ["score", one_file, "--to", scratch / "scores.parquet"],
+        "`audience`, everyone": ["audience", "--to", scratch / "audience.csv"],
+        "`name`": ["name", "theme", 0, "A name"],
+        "`rollback`": ["rollback"],
+        "`forget`": ["forget", visitor],
+    }
+    return [
+        (name, *measured(*TOPICTRAIL, *arguments, "--workspace", workspace))
+        for name, arguments in commands.items()
+    ]

@@ -1,0 +1,84 @@
+"""What a competent engineer would write without topictrail. Each runs as a process of its own."""
+
+import re
+import sys
+from importlib import import_module
+from pathlib import Path
+
+LINE = r'^(?P<address>\S+) \S+ (?P<user>\S+) \[(?P<time>[^\]]+)\] "(?P<method>\S+) (?P<url>\S+) [^"]*" (?P<status>\d+) (?P<size>\S+) "(?P<referrer>[^"]*)" "(?P<agent>[^"]*)"'  # noqa: E501
+
+
+def parse(folder, target):
+    """Polars, merely parsing the lines to Parquet."""
+    import polars as pl
+
+    options = {"separator": "\n", "quote_char": None, "has_header": False, "encoding": "utf8-lossy"}
+    lines = pl.scan_csv(sorted(Path(folder).iterdir()), schema={"line": pl.String}, **options)
+    lines.select(pl.col("line").str.extract_groups(LINE)).unnest("line").sink_parquet(target)
+
+
+def intents(folder):
+    """pandas for sessions, and tomotopy's LDA on buyers' last ten."""
+    import pandas as pd
+    import tomotopy
+
+    def read(path):
+        log = pd.read_csv(
+            path,
+            sep=" ",
+            header=None,
+            usecols=[0, 3, 5, 6, 9],
+            names=["address", "time", "request", "status", "agent"],
+        )
+        agents = log["agent"].astype("category")
+        log = log[
+            (log["status"] < 400)
+            & ~agents.str.contains("bot|crawl|spider", case=False)
+            & ~log["request"].str.contains(r"\.(?:jpg|png|css|js) ")
+        ]
+        visitor = pd.util.hash_pandas_object(log[["address", "agent"]], index=False)
+        return pd.DataFrame(
+            {
+                "visitor": visitor,
+                "time": pd.to_datetime(log["time"], format="[%d/%b/%Y:%H:%M:%S"),
+                "url": log["request"].str.slice(4, -9),
+            }
+        )
+
+    events = pd.concat(map(read, sorted(Path(folder).iterdir())), ignore_index=True)
+    bought = events["url"].str.startswith("/checkout/complete")
+    ordered = events["visitor"].map(events[bought].groupby("visitor")["time"].max())
+    events = events[(events["time"] <= ordered) & ~bought].sort_values(["visitor", "time"])
+    events["session"] = (
+        (events["visitor"].diff() != 0) | (events["time"].diff() > pd.Timedelta(minutes=30))
+    ).cumsum()
+    events = events[events.groupby("visitor")["session"].transform("max") - events["session"] < 10]
+    codes, urls = pd.factorize(events["url"])
+    pieces = [re.findall(r"(?:^/|/|=|\+)([^/?&=+]+)", url) for url in urls]
+    model = tomotopy.LDAModel(k=50, seed=1)
+    for rows in events.groupby("session").indices.values():
+        model.add_doc([piece for code in codes[rows] for piece in pieces[code]], ignore_empty_words=True)
+    model.train(200, workers=2)
+    print(sum(document.get_topics(1)[0][0] for document in model.docs))
+
+
+def themes(path):
+    """scikit-learn, from raw text to each document's theme."""
+    import pandas as pd
+    from sklearn.decomposition import FastICA, TruncatedSVD
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    weighted = TfidfVectorizer(stop_words="english", min_df=2).fit_transform(pd.read_parquet(path)["text"])
+    topics = FastICA(20, fun="cube", random_state=0).fit_transform(
+        TruncatedSVD(20, random_state=0).fit(weighted).components_.T
+    )
+    print((weighted @ topics).argmax(axis=1).sum())
+
+
+def empty_flow():
+    import_module("topictrail.tasks")  # Turns Prefect's analytics off.
+    import_module("prefect").flow(name="empty")(lambda: None)()
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])
