@@ -18,7 +18,9 @@ from topictrail import IndependentTopicAnalysis
 def scikit_learn_themes(counts, themes):
     weighted = TfidfTransformer().fit_transform(counts)
     return weighted, FastICA(themes, fun="cube", random_state=0).fit_transform(
-        TruncatedSVD(themes, random_state=0).fit(weighted).components_.T
+        TruncatedSVD(themes, random_state=0)
+        .fit(weighted)
+        .components_.T.astype(float)  # FastICA overflows in float32.
     )
 
 

@@ -98,7 +98,7 @@ class IndependentTopicAnalysis(TransformerMixin, TopicEstimator):
         with one_blas_thread():
             self._find_topics(absorb(sketch, batch, recipe, rehearsed))
         if self.update == "exemplar":
-            self._keep_exemplars(batch, rehearsed)
+            self._keep_exemplars(batch)
         return self
 
     def transform(self, counts: Any) -> np.ndarray:
@@ -228,11 +228,9 @@ class IndependentTopicAnalysis(TransformerMixin, TopicEstimator):
         )
         self.scaling_ = (np.linalg.pinv(rotation) * inverse @ rotation).astype(np.float32)
 
-    def _keep_exemplars(self, batch: csr_array, earlier: csr_array | None) -> None:
+    def _keep_exemplars(self, batch: csr_array) -> None:
         """The paper's steps 2 and 3: forget all but the topics, scaled by their singular values, and k documents."""
-        candidates = [batch[np.abs(self.transform(batch)).argmax(axis=0)].toarray()]
-        pool = np.vstack(candidates if earlier is None else [*candidates, earlier.toarray()])
-        self.exemplars_: np.ndarray = pool[np.abs(self.transform(pool)).argmax(axis=0)]
+        self.exemplars_: np.ndarray = batch[np.abs(self.transform(batch)).argmax(axis=0)].toarray()
         singular, combination = leading_directions(self.sketch, self.n_topics, centred=True)
         kept = padded_rows(np.column_stack([np.eye(len(combination), 1), combination * singular]))
         self._keep(self.sketch._replace(rows=times(self.rows_, kept), gram=kept.T @ self.gram_ @ kept))

@@ -25,7 +25,7 @@ def rotate_together(vectors: np.ndarray, start: np.ndarray) -> np.ndarray:
         squares = topics * topics
         lean = np.copysign(np.float32(_SKEW), np.einsum("ij,ij->j", squares, topics))
         before, rotation = rotation, nearest_rotation(samples.T @ (squares * (topics + lean)))
-        if 1 - np.abs((before * rotation).sum(axis=0)).min() < _SETTLED:
+        if 1 - np.abs((before * rotation).sum(axis=0)).mean() < _SETTLED / 2:
             break
     return rotation
 

@@ -16,7 +16,6 @@ from topictrail.models.products import add_back, project, there_and_back, unit_w
 
 _SMALL_BATCH = 400
 """Up to here a batch joins through an exact Gram matrix. A larger one is sketched first."""
-_POWER_ITERATIONS = 4
 _TERMS_AT_ONCE = 2048
 
 
@@ -173,14 +172,16 @@ def _sketch_batch(
     weighted = csr_array((batch.data * idf[batch.indices], batch.indices, batch.indptr), batch.shape)
     mean = weighted.T @ (roots / max(float(np.linalg.norm(roots)), 1e-30)).astype(np.float32)
     image = zero_rows(batch.shape[1], rank)
-    starters = weighted[np.sort(random.permutation(batch.shape[0])[:10_000])]
+    starters = weighted[np.sort(random.permutation(batch.shape[0])[: 2000 + 20 * rank])]
     add_back(starters, padded_rows(random.standard_normal((starters.shape[0], rank), np.float32)), image)
-    for iteration in range(_POWER_ITERATIONS):
+    # A small sketch is for a few topics, which stand far enough above the rest to settle sooner.
+    iterations = 3 if rank <= 56 else 4
+    for iteration in range(iterations):
         basis = times(image, _whitener(_gram(image), rank))
         image = there_and_back(weighted, basis)
         # Taking off half the least energy in the basis makes what lies below it die away faster.
         least = float(basis[:, -1] @ image[:, -1] - (mean @ basis[:, -1]) ** 2)
-        _subtract(image, mean, basis, least / 2 if 0 < iteration < _POWER_ITERATIONS - 1 else 0)
+        _subtract(image, mean, basis, least / 2 if 0 < iteration < iterations - 1 else 0)
     # Nystrom's form: the documents' projection on an orthonormal basis, so never more than they hold.
     overlap = sum(in_parallel(lambda terms: basis[terms].T @ image[terms], spans(len(mean), _TERMS_AT_ONCE)))
     rows = times(image, np.roll(_whitener(np.asarray(overlap, np.float64), image.shape[1]), 1, axis=1))
