@@ -61,9 +61,7 @@ def tokenised(data: Path, name: str) -> Corpus:
         count_terms(folder, folder, TokenSettings(), previous=None)
         counts, terms = load_counts(folder)
         documents = (
-            current(folder, "id", "time")
-            .join(pl.read_parquet(path).select("id", "label"), on="id")
-            .sort("time", "row")
+            current(folder, "id", "time").join(pl.read_parquet(path).select("id", "label"), on="id").sort("time", "row")
         )
     shared = np.flatnonzero(np.bincount(counts.indices) > 1)
     return Corpus(
@@ -80,7 +78,5 @@ def agreement(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def table_one_words(leading_words: list[list[str]]) -> int:
-    shared = np.array(
-        [[len(set(ours[:5]) & set(theirs.split())) for theirs in TABLE_ONE] for ours in leading_words]
-    )
+    shared = np.array([[len(set(ours[:5]) & set(theirs.split())) for theirs in TABLE_ONE] for ours in leading_words])
     return int(shared[linear_sum_assignment(shared, maximize=True)].sum())

@@ -18,15 +18,11 @@ class HeldOut(NamedTuple):
 
     def log_likelihood(self, topics):
         """Of the hidden tokens, under (topics, terms) weights."""
-        by_term = np.ascontiguousarray(
-            (topics / topics.sum(axis=1, keepdims=True)).T, np.float32
-        ) + np.float32(1e-12)
+        by_term = np.ascontiguousarray((topics / topics.sum(axis=1, keepdims=True)).T, np.float32) + np.float32(1e-12)
         shown, hidden = self.shown.tocoo(), self.hidden.tocoo()
         mixes, seen = np.ones((shown.shape[0], len(topics)), np.float32), by_term[shown.col]
         for _ in range(40):
-            ratios = csr_array(
-                (shown.data / np.einsum("ij,ij->i", mixes[shown.row], seen), shown.coords), shown.shape
-            )
+            ratios = csr_array((shown.data / np.einsum("ij,ij->i", mixes[shown.row], seen), shown.coords), shown.shape)
             mixes = mixes * (ratios @ by_term) + np.float32(min(0.1, 5 / len(topics)))
             mixes /= mixes.sum(axis=1, keepdims=True)
         return float(hidden.data @ np.log(np.einsum("ij,ij->i", mixes[hidden.row], by_term[hidden.col])))

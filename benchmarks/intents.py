@@ -32,9 +32,7 @@ def simulated_steps(**shop):
 def race(steps, topics, threads, perplexity, goal):
     """The whole `fit`, with the fewest sweeps that reach the `goal`. If none does, the last and its perplexity."""
     for sweeps in SWEEPS:
-        fit = partial(
-            TopicTrackingModel(topics, max_iter=sweeps, tol=0, n_jobs=threads, random_state=0).fit, steps
-        )
+        fit = partial(TopicTrackingModel(topics, max_iter=sweeps, tol=0, n_jobs=threads, random_state=0).fit, steps)
         seconds, model = timed(fit)
         if (reached := perplexity(model.components_)) <= goal:
             break
@@ -45,8 +43,7 @@ def best_peer(train, held_out, documents, topics, etas):
     """tomotopy on two threads, with whichever word prior suits the data best."""
     tried = [(*timed(partial(tomotopy_lda, documents, topics, 2, eta)), eta) for eta in etas]
     scored = [
-        (held_out.perplexity(topics_of(model, train.shape[1])), seconds, eta, model)
-        for seconds, model, eta in tried
+        (held_out.perplexity(topics_of(model, train.shape[1])), seconds, eta, model) for seconds, model, eta in tried
     ]
     return min(scored, key=lambda result: result[0])
 
@@ -54,9 +51,7 @@ def best_peer(train, held_out, documents, topics, etas):
 def run(data):
     warnings.simplefilter("ignore")
     urls = vstack(
-        simulated_steps(
-            visitors=2000, buyers=2000, intents=50, products=400, buyer_sessions=6, buyer_pages=30
-        ),
+        simulated_steps(visitors=2000, buyers=2000, intents=50, products=400, buyer_sessions=6, buyer_pages=30),
         format="csr",
     )
     corpora = {
@@ -82,13 +77,10 @@ def run(data):
 
         ours, model = timed(partial(TopicTrackingModel(50, "gibbs", n_jobs=1, random_state=0).fit, [train]))
         change = f"{score(model.components_) / goal_alone - 1:+.1%}"
-        samplers.append(
-            (name, 5 * alone, 5 * ours, ratio(alone / ours, 2), change, 5e6 * ours / float(train.sum()))
-        )
+        samplers.append((name, 5 * alone, 5 * ours, ratio(alone / ours, 2), change, 5e6 * ours / float(train.sum())))
 
         (one, _), (two, model) = (
-            timed(partial(TopicTrackingModel(50, n_jobs=threads, random_state=0).fit, [train]), 3)
-            for threads in (1, 2)
+            timed(partial(TopicTrackingModel(50, n_jobs=threads, random_state=0).fit, [train]), 3) for threads in (1, 2)
         )
         each = 1e9 * one / model.n_iter_[0] / train.nnz
         defaults.append(
@@ -104,9 +96,7 @@ def run(data):
 
         unseen = [tokens for tokens in as_tokens(held_out.shown) if tokens]
         theirs = timed(
-            lambda peer=peer, unseen=unseen: peer.infer(
-                [peer.make_doc(tokens) for tokens in unseen], workers=2
-            ),
+            lambda peer=peer, unseen=unseen: peer.infer([peer.make_doc(tokens) for tokens in unseen], workers=2),
             2,
         )[0]
         ours = timed(partial(model.transform, [held_out.shown]), 3)[0]
@@ -115,9 +105,7 @@ def run(data):
     train, held_out = split(corpora["KOS"])
     for topics, etas in ((10, (0.01, 0.1)), (200, (0.01, 0.03)), (1000, (0.01,))):
         goal, theirs, *_ = best_peer(train, held_out, as_tokens(train), topics, etas)
-        ours, sweeps, reached = race(
-            [train], topics, 2, lambda components: held_out.perplexity(components[0]), goal
-        )
+        ours, sweeps, reached = race([train], topics, 2, lambda components: held_out.perplexity(components[0]), goal)
         races.append(("KOS", topics, 2, theirs, goal, ours, sweeps, reached, ratio(theirs / ours, 5)))
 
     yield (
@@ -130,7 +118,10 @@ def run(data):
     yield (
         "default",
         table(
-            "Data|Default fit (s)|Perplexity|Two threads against one|ns a pair and sweep|gensim (s)|Perplexity|scikit-learn (s)|Perplexity",
+            (
+                "Data|Default fit (s)|Perplexity|Two threads against one|ns a pair and sweep"
+                "|gensim (s)|Perplexity|scikit-learn (s)|Perplexity"
+            ),
             defaults,
         ),
     )
@@ -144,9 +135,7 @@ def run(data):
     yield "inference", table("Data|Documents|tomotopy (ms)|topictrail (ms)|Faster by", inference)
     yield (
         "steps",
-        table(
-            "Peer|Tokens|Topics|Peer (s)|Its perplexity|topictrail (s)|Our perplexity|Sooner by", _ten_steps()
-        ),
+        table("Peer|Tokens|Topics|Peer (s)|Its perplexity|topictrail (s)|Our perplexity|Sooner by", _ten_steps()),
     )
 
 
@@ -154,9 +143,7 @@ def _other_libraries(train, held_out):
     corpus = list(Sparse2Corpus(csr_matrix(train), documents_columns=False))
     words = {term: str(term) for term in range(train.shape[1])}
     seconds, model = timed(
-        lambda: LdaMulticore(
-            corpus, 50, words, workers=2, passes=5, chunksize=500, eval_every=None, random_state=0
-        )
+        lambda: LdaMulticore(corpus, 50, words, workers=2, passes=5, chunksize=500, eval_every=None, random_state=0)
     )
     other = LatentDirichletAllocation(50, max_iter=10, n_jobs=2, random_state=0)
     return (
@@ -181,9 +168,7 @@ def _ten_steps():
             [step.shape[0] for step in train],
         )
         seconds, model = timed(
-            lambda: LdaSeqModel(
-                corpus, sizes, words, num_topics=topics, em_min_iter=2, em_max_iter=3, random_state=0
-            )
+            lambda: LdaSeqModel(corpus, sizes, words, num_topics=topics, em_min_iter=2, em_max_iter=3, random_state=0)
         )
         yield (
             seconds,
@@ -209,9 +194,7 @@ def _ten_steps():
         )
 
         def perplexity(components, tests=tests):
-            likelihood = sum(
-                test.log_likelihood(topics) for test, topics in zip(tests, components, strict=True)
-            )
+            likelihood = sum(test.log_likelihood(topics) for test, topics in zip(tests, components, strict=True))
             return float(np.exp(-likelihood / sum(test.hidden.sum() for test in tests)))
 
         goal, theirs = min((perplexity(components), seconds) for seconds, components in peer(train, topics))

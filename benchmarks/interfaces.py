@@ -18,17 +18,26 @@ from topictrail.readers.events import to_events
 from topictrail.readers.sources import open_events
 from topictrail.settings import ReadSettings
 
-AGENT = "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/130.0.0.0 Safari/537.36"
+AGENT = (
+    "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/130.0.0.0 Safari/537.36"
+)
 LAYOUTS = {
     "combined": '{address} - - [{clf}] "GET {url} HTTP/1.1" 200 512 "https://shop.example/" "AGENT"',
     "common": '{address} - - [{clf}] "GET {url} HTTP/1.1" 200 512',
     "vhost": 'shop.example:443 {address} - - [{clf}] "GET {url} HTTP/1.1" 200 512 "https://shop.example/" "AGENT"',
-    "ALB": 'h2 {iso} app/lb/1 {address}:2817 10.0.0.1:80 0.001 0.102 0.000 200 200 225 512 "GET https://shop.example:443{url} HTTP/2.0" "AGENT" ECDHE-RSA-AES128-GCM-SHA256 TLSv1.2',  # noqa: E501
+    "ALB": (
+        'h2 {iso} app/lb/1 {address}:2817 10.0.0.1:80 0.001 0.102 0.000 200 200 225 512 "GET '
+        'https://shop.example:443{url} HTTP/2.0" "AGENT" ECDHE-RSA-AES128-GCM-SHA256 TLSv1.2'
+    ),
     "IIS": "{w3c} 10.0.0.1 GET {url} - 443 - {address} PLUSSED https://shop.example/ 200 0 0 15",
-    "nginx JSON": '<"time_iso8601":"{iso}","remote_addr":"{address}","request_uri":"{url}","status":200,"http_referer":"https://shop.example/","http_user_agent":"AGENT">',  # noqa: E501
-    "Caddy JSON": '<"level":"info","ts":{unix},"request":<"client_ip":"{address}","method":"GET","uri":"{url}","headers":<"User-Agent":["AGENT"]>>,"status":200>',  # noqa: E501
+    "nginx JSON": '<"time_iso8601":"{iso}","remote_addr":"{address}","request_uri":"{url}","status":200,"http_referer":"https://shop.example/","http_user_agent":"AGENT">',
+    "Caddy JSON": '<"level":"info","ts":{unix},"request":<"client_ip":"{address}",'
+    '"method":"GET","uri":"{url}","headers":<"User-Agent":["AGENT"]>>,"status":200>',
 }
-FIELDS = "#Fields: date time s-ip cs-method cs-uri-stem cs-uri-query s-port cs-username c-ip cs(User-Agent) cs(Referer) sc-status a b c\n"
+FIELDS = (
+    "#Fields: date time s-ip cs-method cs-uri-stem cs-uri-query s-port cs-username "
+    "c-ip cs(User-Agent) cs(Referer) sc-status a b c\n"
+)
 
 
 def run(data):
@@ -41,18 +50,16 @@ def run(data):
         )
         yield (
             "first-use",
-            f"A new install's first `demo` takes {first:.0f} s, and one in a new folder after that {second:.0f} s. The difference is compiling and Prefect's first start.",
+            (
+                f"A new install's first `demo` takes {first:.0f} s, and one in a new folder after that {second:.0f} s. "
+                "The difference is compiling and Prefect's first start."
+            ),
         )
 
         def repeat(server, environment):
-            empty = min(
-                measured(*PLAIN, "empty_flow", env=environment, stderr=subprocess.DEVNULL)[0]
-                for _ in range(3)
-            )
+            empty = min(measured(*PLAIN, "empty_flow", env=environment, stderr=subprocess.DEVNULL)[0] for _ in range(3))
             ours = min(
-                measured(*TOPICTRAIL, "run", workspace / "simulated/logs", "-w", workspace, env=environment)[
-                    0
-                ]
+                measured(*TOPICTRAIL, "run", workspace / "simulated/logs", "-w", workspace, env=environment)[0]
                 for _ in range(3)
             )
             return server, empty, ours, ratio(ours / empty, 1.3, at_most=True)
@@ -81,14 +88,10 @@ def _raw_text(data, folder, environment, start_up):
     reuters, rows = pl.read_parquet(data / "documents/reuters.parquet"), []
     for copies in (1, 10):
         path = folder / f"reuters-{copies}.parquet"
-        pl.concat(reuters.with_columns(pl.col("id") + f"-{copy}") for copy in range(copies)).write_parquet(
-            path
-        )
+        pl.concat(reuters.with_columns(pl.col("id") + f"-{copy}") for copy in range(copies)).write_parquet(path)
         theirs = measured(*PLAIN, "themes", path)[0]
         ours = (
-            measured(*TOPICTRAIL, "themes", path, "-w", folder / path.stem, "--themes", 20, env=environment)[
-                0
-            ]
+            measured(*TOPICTRAIL, "themes", path, "-w", folder / path.stem, "--themes", 20, env=environment)[0]
             - start_up
         )
         rows.append((f"{copies * len(reuters):,}", theirs, ours, ratio(theirs / ours, 3)))
@@ -99,22 +102,14 @@ def _http(workspace):
     simulation = simulator.simulate(
         simulator.SimulatedShop(visitors=300, buyers=300, days=400, buyer_sessions=10, seed=5)
     )
-    ten = (
-        simulation.sessions.group_by("visitor")
-        .len()
-        .filter(len=10)
-        .select(user_id=pl.format("u{}", "visitor"))
-    )
+    ten = simulation.sessions.group_by("visitor").len().filter(len=10).select(user_id=pl.format("u{}", "visitor"))
     visitors = (
         simulator.event_table(simulation)
         .join(ten, on="user_id")
         .filter(pl.col("event") != "purchase")
         .partition_by("user_id")
     )
-    bodies = [
-        json.dumps({"events": json.loads(events.select("timestamp", "url").write_json())})
-        for events in visitors
-    ]
+    bodies = [json.dumps({"events": json.loads(events.select("timestamp", "url").write_json())}) for events in visitors]
     known = pl.read_parquet(workspace / "latest/scores.parquet")["visitor"].head(100)
     requests = {
         "`/health` (empty)": [("GET", "/health", None)],
@@ -122,17 +117,13 @@ def _http(workspace):
             ("POST", "/score", body) for body in bodies
         ],
         "`/visitors/ID`": [("GET", f"/visitors/{visitor}", None) for visitor in known],
-        "`/themes`": [
-            ("POST", "/themes", json.dumps({"text": "lightweight tents and stoves for the family"}))
-        ],
+        "`/themes`": [("POST", "/themes", json.dumps({"text": "lightweight tents and stoves for the family"}))],
     }
     with subprocess.Popen(
         [*TOPICTRAIL, "serve", "-w", workspace, "--port", "0"], stdout=subprocess.PIPE, text=True
     ) as server:
         try:
-            connection = http.client.HTTPConnection(
-                server.stdout.readline().split()[2].removeprefix("http://")
-            )
+            connection = http.client.HTTPConnection(server.stdout.readline().split()[2].removeprefix("http://"))
 
             def ask(method, path, body):
                 connection.request(method, path, body and body.encode(), {"Content-Type": "application/json"})
@@ -140,10 +131,7 @@ def _http(workspace):
                 assert (answer.read() and answer.status) == 200
 
             rounds = [
-                [
-                    timed(lambda asked=asked, turn=turn: ask(*asked[turn % len(asked)]))[0]
-                    for asked in requests.values()
-                ]
+                [timed(lambda asked=asked, turn=turn: ask(*asked[turn % len(asked)]))[0] for asked in requests.values()]
                 for turn in range(3200)
             ]
         finally:
@@ -184,8 +172,7 @@ def _formats(folder):
         path.write_text(FIELDS * (name == "IIS") + "".join(layout.format(**row) + "\n" for row in fields))
         seconds, kept = timed(
             lambda: sum(
-                len(to_events(piece(), settings, b"key").events)
-                for piece in open_events(path, settings).pieces
+                len(to_events(piece(), settings, b"key").events) for piece in open_events(path, settings).pieces
             ),
             3,
         )

@@ -31,7 +31,9 @@ SHOPS = {
 OPTIONS = ["--intents", 50, "--purchase-url", simulator.PURCHASE_URL, "--cart-url", simulator.CART_URL]
 STAGES = {
     "Reading": "read-files read-events",
-    "Sessions to counts": "split-urls link-logins split-sessions find-orders build-sequences pad-sequences count-activities",
+    "Sessions to counts": (
+        "split-urls link-logins split-sessions find-orders build-sequences pad-sequences count-activities"
+    ),
     "Intents": "fit-intents",
     "Themes": "plan-themes sketch-sessions update-themes label-sessions",
     "Backtest": "backtest",
@@ -85,13 +87,19 @@ def run(data):
                 stages.append(("One more day of it", *_by_stage(open_release(workspace).summary)))
                 yield (
                     "one-day",
-                    f"Adding one day to thirty takes {ratio(stages[-1][-1] / stages[-2][-1], 0.2, at_most=True)} the first run's time.",
+                    (
+                        f"Adding one day to thirty takes {ratio(stages[-1][-1] / stages[-2][-1], 0.2, at_most=True)} "
+                        "the first run's time."
+                    ),
                 )
                 yield "large-commands", _commands(workspace, folder)
     yield (
         "pipeline",
         table(
-            "Logs|Lines|Visitors|Sequences|Activities|Distinct|Polars parsing (s)|topictrail (s)|Against parsing|Peak memory (GB)",
+            (
+                "Logs|Lines|Visitors|Sequences|Activities|Distinct|Polars parsing (s)"
+                "|topictrail (s)|Against parsing|Peak memory (GB)"
+            ),
             rows,
         ),
     )
@@ -99,9 +107,7 @@ def run(data):
 
 
 def _by_stage(summary):
-    seconds = [
-        float(sum(summary["seconds"].get(task, 0) for task in tasks.split())) for tasks in STAGES.values()
-    ]
+    seconds = [float(sum(summary["seconds"].get(task, 0) for task in tasks.split())) for tasks in STAGES.values()]
     return *seconds, sum(seconds)
 
 
@@ -132,6 +138,5 @@ def time_commands(workspace, logs, scratch):
         "`forget`": ["forget", visitor],
     }
     return [
-        (name, *measured(*TOPICTRAIL, *arguments, "--workspace", workspace))
-        for name, arguments in commands.items()
+        (name, *measured(*TOPICTRAIL, *arguments, "--workspace", workspace)) for name, arguments in commands.items()
     ]

@@ -5,7 +5,10 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-LINE = r'^(?P<address>\S+) \S+ (?P<user>\S+) \[(?P<time>[^\]]+)\] "(?P<method>\S+) (?P<url>\S+) [^"]*" (?P<status>\d+) (?P<size>\S+) "(?P<referrer>[^"]*)" "(?P<agent>[^"]*)"'  # noqa: E501
+LINE = (
+    r'^(?P<address>\S+) \S+ (?P<user>\S+) \[(?P<time>[^\]]+)\] "(?P<method>\S+) (?P<url>\S+) [^"]*" '
+    r'(?P<status>\d+) (?P<size>\S+) "(?P<referrer>[^"]*)" "(?P<agent>[^"]*)"'
+)
 
 
 def parse(folder, target):
@@ -49,9 +52,7 @@ def intents(folder):
     bought = events["url"].str.startswith("/checkout/complete")
     ordered = events["visitor"].map(events[bought].groupby("visitor")["time"].max())
     events = events[(events["time"] <= ordered) & ~bought].sort_values(["visitor", "time"])
-    events["session"] = (
-        (events["visitor"].diff() != 0) | (events["time"].diff() > pd.Timedelta(minutes=30))
-    ).cumsum()
+    events["session"] = ((events["visitor"].diff() != 0) | (events["time"].diff() > pd.Timedelta(minutes=30))).cumsum()
     events = events[events.groupby("visitor")["session"].transform("max") - events["session"] < 10]
     codes, urls = pd.factorize(events["url"])
     pieces = [re.findall(r"(?:^/|/|=|\+)([^/?&=+]+)", url) for url in urls]

@@ -24,9 +24,7 @@ def run(data):
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as temporary, prefect_server():
         folder = Path(temporary)
-        simulator.event_table(simulator.simulate(simulator.SimulatedShop())).write_parquet(
-            folder / "simulated.parquet"
-        )
+        simulator.event_table(simulator.simulate(simulator.SimulatedShop())).write_parquet(folder / "simulated.parquet")
         shops = {
             "GA4 shop": data / "shop/ga4-store",
             "Taobao": data / "shop/taobao.csv.gz",
@@ -95,8 +93,7 @@ def _night_by_night(source, folder, whole):
             kept.append((release.summary["orders"], (both["intent"] == both["intent_right"]).mean()))
         before = after
     equal = all(
-        release[name].sort(pl.all()).equals(whole[name].sort(pl.all()))
-        for name in ("sessions", "orders", "sequences")
+        release[name].sort(pl.all()).equals(whole[name].sort(pl.all())) for name in ("sessions", "orders", "sequences")
     )
     shares, settled = (
         pl.Series([share for _, share in kept]),

@@ -41,9 +41,7 @@ def table5(shop: Prepared, topics: int, dummy_tokens: int = 0, splits: int = 200
             "commonest category": np.zeros(len(bought), int),
         }
         for method, top in tops.items():
-            scores = [
-                _accuracy(top[known], categories, np.random.default_rng(split)) for split in range(splits)
-            ]
+            scores = [_accuracy(top[known], categories, np.random.default_rng(split)) for split in range(splits)]
             rows.append((step, method, np.mean(scores), *np.percentile(scores, [2.5, 97.5])))
     return pl.DataFrame(rows, ["step", "method", "accuracy", "low", "high"], orient="row")
 

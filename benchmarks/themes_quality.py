@@ -22,9 +22,7 @@ METHODS = {"never updating": None, "the paper's update": "exemplar", "sketch": "
 
 def trail(counts, first, themes, update, **options):
     """The topics after the first fit, and after each further 100 documents."""
-    model = IndependentTopicAnalysis(themes, update or "sketch", random_state=0, **options).fit(
-        counts[:first]
-    )
+    model = IndependentTopicAnalysis(themes, update or "sketch", random_state=0, **options).fit(counts[:first])
     yield model.components_
     for start in range(first, counts.shape[0], 100):
         yield (model.partial_fit(counts[start : start + 100]) if update else model).components_
@@ -73,18 +71,14 @@ def run(data):
                 "",
             )
         )
-    curves = pl.DataFrame(
-        points, ["data", "start", "shuffle", "method", "batches", "agreement"], orient="row"
-    )
+    curves = pl.DataFrame(points, ["data", "start", "shuffle", "method", "batches", "agreement"], orient="row")
     _plot(curves)
     ends = (
         curves.group_by("data", "start", "shuffle", "method", maintain_order=True)
         .last()
         .group_by("data", "start", "method", maintain_order=True)
     )
-    ends = ends.agg(
-        text=pl.format("{} ({})", pl.col("agreement").mean().round(3), pl.col("agreement").min().round(3))
-    )
+    ends = ends.agg(text=pl.format("{} ({})", pl.col("agreement").mean().round(3), pl.col("agreement").min().round(3)))
     yield (
         "updates",
         table(
@@ -144,15 +138,11 @@ def _against_labels(name, corpus):
 def _npmi(present):
     together = (present.T @ present).toarray() / present.shape[0] + 1e-12
     alone = np.diag(together)
-    return (np.log(together / np.outer(alone, alone)) / -np.log(together))[
-        np.triu_indices(len(alone), 1)
-    ].mean()
+    return (np.log(together / np.outer(alone, alone)) / -np.log(together))[np.triu_indices(len(alone), 1)].mean()
 
 
 def _plot(curves):
-    means = (
-        curves.group_by("data", "start", "method", "batches").agg(pl.col("agreement").mean()).sort("batches")
-    )
+    means = curves.group_by("data", "start", "method", "batches").agg(pl.col("agreement").mean()).sort("batches")
     encoding = {
         "x": {"field": "batches", "type": "quantitative", "title": "Batches of 100 added"},
         "y": {

@@ -18,9 +18,7 @@ from topictrail import IndependentTopicAnalysis
 def scikit_learn_themes(counts, themes):
     weighted = TfidfTransformer().fit_transform(counts)
     return weighted, FastICA(themes, fun="cube", random_state=0).fit_transform(
-        TruncatedSVD(themes, random_state=0)
-        .fit(weighted)
-        .components_.T.astype(float)  # FastICA overflows in float32.
+        TruncatedSVD(themes, random_state=0).fit(weighted).components_.T.astype(float)  # FastICA overflows in float32.
     )
 
 
@@ -67,16 +65,12 @@ def run(data):
         )
     yield (
         "themes-speed",
-        table(
-            "Themes|scikit-learn fit (ms)|Ours (ms)|Faster by|gensim update (ms)|Ours (ms)|Faster by", rows
-        ),
+        table("Themes|scikit-learn fit (ms)|Ours (ms)|Faster by|gensim update (ms)|Ours (ms)|Faster by", rows),
     )
 
     rows = []
     for history in (500, 5000):
         model = IndependentTopicAnalysis(20, random_state=0).fit(counts[:history])
         seconds = median_seconds(model.partial_fit, [counts[rows] for rows in batches])
-        rows.append(
-            (history, 1e3 * seconds, sum(getattr(value, "nbytes", 0) for value in vars(model).values()) / 1e6)
-        )
+        rows.append((history, 1e3 * seconds, sum(getattr(value, "nbytes", 0) for value in vars(model).values()) / 1e6))
     yield "themes-history", table("Documents so far|Update of 100 (ms)|Model (MB)", rows)

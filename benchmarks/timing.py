@@ -41,11 +41,7 @@ def measured(*command, **options):
 
 def table(header, rows):
     def cell(value):
-        return (
-            (f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}")
-            if isinstance(value, float)
-            else str(value)
-        )
+        return (f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}") if isinstance(value, float) else str(value)
 
     lines = [header.split("|"), ["---"] * len(header.split("|")), *rows]
     return "\n".join("| " + " | ".join(map(cell, line)) + " |" for line in lines)
@@ -66,4 +62,7 @@ def hardware():
     libraries = ", ".join(
         f"{name} {version(name)}" for name in ("numba", "polars", "tomotopy", "gensim", "scikit-learn")
     )
-    return f"{os.cpu_count()} cores of an {name} ({vectors}), {psutil.virtual_memory().total / 2**30:.0f} GB; Python {platform.python_version()}, {libraries}."
+    return (
+        f"{os.cpu_count()} cores of an {name} ({vectors}), {psutil.virtual_memory().total / 2**30:.0f} "
+        f"GB; Python {platform.python_version()}, {libraries}."
+    )

@@ -9,8 +9,8 @@ INTRODUCTION = """# Settings
 
 <!-- Written by generate_settings.py. -->
 
-Each is a flag (`--purchase-url`), a key in the TOML file given to `--config` (`purchase_url`), and a field of the form in
-Prefect's UI. Flags override the file, which overrides what the workspace remembers from its last run. An empty value
+Each is a flag (`--purchase-url`), a key in the TOML file given to `--config` (`purchase_url`), and a field of the form
+in Prefect's UI. Flags override the file, which overrides what the workspace remembers from its last run. An empty value
 takes a remembered one back. Paths in a file are relative to that file.
 
 | Setting | For | Default | Meaning |

@@ -31,14 +31,10 @@ def track_themes(
     with running(folder, "documents") as run:
         # Documents come from the newest release, so that a rollback loses none.
         newest = folder.newest()
-        known, counted = (
-            newest.model(name) if newest else None for name in ("read_documents", "count_terms")
-        )
+        known, counted = (newest.model(name) if newest else None for name in ("read_documents", "count_terms"))
         corpus = run(read_documents(files, settings.part(TableSettings), previous=known))
         counts = run(
-            count_terms(
-                corpus.facts["part_digests"], settings.part(TokenSettings), corpus=corpus, previous=counted
-            )
+            count_terms(corpus.facts["part_digests"], settings.part(TokenSettings), corpus=corpus, previous=counted)
         )
         themes = run(
             update_themes(

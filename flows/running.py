@@ -69,23 +69,22 @@ class Run:
 
     def publish(self, settings: RunSettings, inputs: list[str], draft: Callable[[], Draft]) -> Outcome:
         """Publish, unless the latest release already has exactly these results and settings."""
-        remembered = {"kind": self.kind, "settings": settings.model_dump(mode="json", exclude_defaults=True)}
+        remembered: dict[str, Any] = {
+            "kind": self.kind,
+            "settings": settings.model_dump(mode="json", exclude_defaults=True),
+        }
         recipe = digest([code_digest(), self.steps, remembered["settings"], self.workspace.names()])
         release = self.workspace.latest()
         remembered["inputs"] = inputs or (release.state["inputs"] if release else [])
         if is_new := release is None or release.state["recipe"] != recipe:
             drafted = draft()
-            state = (
+            state: dict[str, Any] = (
                 drafted.state
                 | remembered
                 | {"recipe": recipe, "cache": [f"{step.name}-{step.key}" for step in self.steps]}
             )
-            state["next_ids"] = {
-                topic: max(number, self.next_id(topic)) for topic, number in state["next_ids"].items()
-            }
-            summary = drafted.summary | {
-                "seconds": {name: round(seconds, 3) for name, seconds in self.seconds.items()}
-            }
+            state["next_ids"] = {topic: max(number, self.next_id(topic)) for topic, number in state["next_ids"].items()}
+            summary = drafted.summary | {"seconds": {name: round(seconds, 3) for name, seconds in self.seconds.items()}}
             with self._timed(publish):
                 release = publish(self.workspace, lambda: replace(drafted, state=state, summary=summary))
             self.workspace.prune(settings.keep_releases)

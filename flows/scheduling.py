@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from topictrail.errors import InputError
 from topictrail.flows.server import prefect_server
@@ -18,11 +18,9 @@ class Job(NamedTuple):
     cron: str
 
 
-def serve_deployments(
-    shop: Job, documents: Job, timezone: str, port: int, announce: Callable[[str], None]
-) -> None:
+def serve_deployments(shop: Job, documents: Job, timezone: str, port: int, announce: Callable[[str], None]) -> None:
     """Runs until it is interrupted."""
-    from prefect import serve
+    from prefect import Flow, serve
     from prefect.client.schemas.schedules import CronSchedule
     from prefect.settings import PREFECT_RUNNER_POLL_FREQUENCY, temporary_settings
     from prefect.types.entrypoint import EntrypointType
@@ -31,14 +29,13 @@ def serve_deployments(
     from topictrail.flows.shop import track_intents
 
     try:
-        schedules = [
-            [CronSchedule(cron=job.cron, timezone=timezone)] * bool(job.inputs) for job in (shop, documents)
-        ]
+        schedules = [[CronSchedule(cron=job.cron, timezone=timezone)] * bool(job.inputs) for job in (shop, documents)]
     except ValueError:
         raise InputError(
             f"Check --cron ({shop.cron!r}), --documents-cron and --timezone ({timezone!r}). Try '0 3 * * *' and UTC."
         ) from None
     with prefect_server(port) as address, temporary_settings(set_defaults={PREFECT_RUNNER_POLL_FREQUENCY: 3}):
+        flows: list[Flow[..., Any]] = [track_intents, track_themes]
         deployments = [
             flow.to_deployment(
                 name=job.workspace.name,
@@ -50,9 +47,7 @@ def serve_deployments(
                 },
                 entrypoint_type=EntrypointType.MODULE_PATH,
             )
-            for flow, job, schedule in zip(
-                (track_intents, track_themes), (shop, documents), schedules, strict=True
-            )
+            for flow, job, schedule in zip(flows, (shop, documents), schedules, strict=True)
         ]
         announce(address.removesuffix("/api"))
         # One run at a time, so that missed nights queue up and do not fight over the workspace.

@@ -77,10 +77,7 @@ def await_records(flow_run: Any, tasks: int) -> None:
     }
     deadline = time.monotonic() + _RECORDING_SECONDS
     with get_client(sync_client=True) as client:
-        while (
-            client.request("POST", "/task_runs/count", json=finished).json() < tasks
-            and time.monotonic() < deadline
-        ):
+        while client.request("POST", "/task_runs/count", json=finished).json() < tasks and time.monotonic() < deadline:
             time.sleep(0.05)
 
 
@@ -98,9 +95,7 @@ def _await_start(signal: IO[bytes], log: IO[bytes], meanwhile: Iterator[Callable
     if not select.select([signal], [], [], _START_SECONDS)[0] or not os.read(signal.fileno(), 1):
         log.seek(0)
         cause = (log.read().decode(errors="replace").strip().splitlines() or ["no answer"])[-1]
-        raise InputError(
-            f"Prefect's server did not start ({cause}). Check PREFECT_HOME, or set PREFECT_API_URL."
-        )
+        raise InputError(f"Prefect's server did not start ({cause}). Check PREFECT_HOME, or set PREFECT_API_URL.")
 
 
 def _check_answers(address: str) -> None:
@@ -108,6 +103,4 @@ def _check_answers(address: str) -> None:
 
     with get_client(sync_client=True) as client:
         if error := client.api_healthcheck():
-            raise InputError(
-                f"No Prefect server answers at {address} ({error}). Start it, or unset PREFECT_API_URL."
-            )
+            raise InputError(f"No Prefect server answers at {address} ({error}). Start it, or unset PREFECT_API_URL.")

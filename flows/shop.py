@@ -56,9 +56,7 @@ def track_intents(
             _themes(run, prepared, settings, refit),
         )
         tested, predictor, scores = _predict(run, prepared, intents, themes, settings, refit)
-        journeys = run(
-            predictions.describe_journeys(prepared, intents, labels, scores, settings.url_encoding)
-        )
+        journeys = run(predictions.describe_journeys(prepared, intents, labels, scores, settings.url_encoding))
         visits, pages, orders, padded, *_ = prepared
         results = Results(
             visits, pages, orders, padded, intents, plan, themes, labels, tested, predictor, scores, journeys
@@ -69,12 +67,10 @@ def track_intents(
 def _read(run: Run, inputs: list[str], settings: ShopSettings) -> Store:
     newest = run.workspace.newest()
     known = newest.store if newest else Store()
-    files = intake.find(inputs, settings)
+    files = intake.find(inputs, settings, known)
     pending = intake.plan(files, known, intake.reading_recipe(settings))
     common = {"workspace": run.workspace, "known": newest.path if newest else None, "settings": settings}
-    groups = [
-        common | {"files": pending[start::_FILE_GROUPS]} for start in range(min(len(pending), _FILE_GROUPS))
-    ]
+    groups = [common | {"files": pending[start::_FILE_GROUPS]} for start in range(min(len(pending), _FILE_GROUPS))]
     readings = [reading for group in run.spread(shop.read_files, groups) for reading in group]
     store = intake.expired(intake.updated(known, readings), settings.history_days)
     guards.refuse_empty(files, store)
@@ -88,9 +84,7 @@ def _prepare(run: Run, store: Store, settings: ShopSettings) -> Prepared:
     pages = run(shop.split_urls(events, settings.part(ActivitySettings), catalogue))
     logins = run(shop.link_logins(events, sessions, memory_gb=memory))
     partitions = Partition.all(store, memory, settings.partitions)
-    visits = run.each(
-        shop.split_sessions(events, pages, logins, partition, sessions) for partition in partitions
-    )
+    visits = run.each(shop.split_sessions(events, pages, logins, partition, sessions) for partition in partitions)
     orders = run(shop.find_orders(events, visits, pages, sessions, memory_gb=memory))
     sequences = run(shop.build_sequences(visits, orders, memory_gb=memory))
     padded = run(shop.pad_sequences(sequences, settings.steps, memory_gb=memory))
@@ -116,9 +110,7 @@ def _intents(run: Run, prepared: Prepared, settings: ShopSettings, refit: bool) 
     )
 
 
-def _themes(
-    run: Run, prepared: Prepared, settings: ShopSettings, refit: bool
-) -> tuple[Step, Step, list[Step]]:
+def _themes(run: Run, prepared: Prepared, settings: ShopSettings, refit: bool) -> tuple[Step, Step, list[Step]]:
     visits, pages = prepared.visits, prepared.pages
     plan = run(
         topics.plan_themes(
@@ -143,10 +135,8 @@ def _predict(
 ) -> tuple[Step, Step, list[Step]]:
     own, previous = settings.part(PredictionSettings), run.previous("backtest")
     occasion = predictions.backtest_occasion(previous, prepared, own)
-    preparation = [
-        *map(settings.part, (ReadSettings, ActivitySettings, SessionSettings, SequenceSettings)),
-        settings.orders,
-    ]
+    groups = (ReadSettings, ActivitySettings, SessionSettings, SequenceSettings)
+    preparation = settings.model_dump(include={"orders", *(name for group in groups for name in group.model_fields)})
     tested = run(
         predictions.backtest(
             occasion,

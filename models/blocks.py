@@ -48,14 +48,10 @@ def cut(counts: csr_array, n_jobs: int | None) -> Grid:
     def cut_stripe(stripe: int) -> list[Block]:
         rows = counts.indptr[edges[stripe] : edges[stripe + 1] + 1]
         ends, *fields = _deal(edges[stripe], rows, counts.indices, counts.data, stripe_of, number_of, stripes)
-        return [
-            Block(*parts) for parts in zip(*(np.split(field, ends[:-1]) for field in fields), strict=True)
-        ]
+        return [Block(*parts) for parts in zip(*(np.split(field, ends[:-1]) for field in fields), strict=True)]
 
     grid = in_parallel(cut_stripe, range(stripes), n_jobs)
-    return Grid(
-        [[grid[row][(row + shift) % stripes] for row in range(stripes)] for shift in range(stripes)], columns
-    )
+    return Grid([[grid[row][(row + shift) % stripes] for row in range(stripes)] for shift in range(stripes)], columns)
 
 
 @kernel

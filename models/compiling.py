@@ -39,9 +39,7 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, thread_name_prefix="kernel")
 
 
-def in_parallel(
-    work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = None
-) -> list[Result]:
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = None) -> list[Result]:
     """Map over threads, in order. The caller takes a share, which saves a thread's wake-up."""
     todo = list(items)
     threads = min(thread_count(n_jobs), len(todo))

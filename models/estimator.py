@@ -55,7 +55,8 @@ class TopicEstimator(BaseEstimator):
         if header["format"] > FORMAT:
             raise ValueError(f"{path} was saved by a newer topictrail. Upgrade to open it.")
         model = cls(**header["parameters"])
-        vars(model).update(learned)
+        for name, value in learned.items():
+            setattr(model, name, value)
         return model
 
     def __sklearn_tags__(self) -> Any:

@@ -54,6 +54,10 @@ class IndependentTopicAnalysis(TransformerMixin, TopicEstimator):
         Documents seen that hold any term, by weight.
     """
 
+    components_: np.ndarray
+    strengths_: np.ndarray
+    scaling_: np.ndarray
+
     def __init__(
         self,
         n_topics: int = 6,
@@ -87,9 +91,7 @@ class IndependentTopicAnalysis(TransformerMixin, TopicEstimator):
         if fitted and batch.shape[1] > self.n_features_in_:
             self.select_terms(np.r_[: self.n_features_in_, np.full(batch.shape[1] - self.n_features_in_, -1)])
         elif fitted and batch.shape[1] < self.n_features_in_:
-            raise ValueError(
-                f"The model has {self.n_features_in_} terms, but the batch has {batch.shape[1]} columns."
-            )
+            raise ValueError(f"The model has {self.n_features_in_} terms, but the batch has {batch.shape[1]} columns.")
         recipe = self._recipe(batch, sample_weight)
         if not batch.nnz:
             return self
@@ -124,9 +126,7 @@ class IndependentTopicAnalysis(TransformerMixin, TopicEstimator):
         batch = as_counts(counts)
         known = self.sketch if hasattr(self, "components_") else None
         with one_blas_thread():
-            return absorb(
-                Sketch.empty(batch.shape[1]), batch, self._recipe(batch, sample_weight), background=known
-            )
+            return absorb(Sketch.empty(batch.shape[1]), batch, self._recipe(batch, sample_weight), background=known)
 
     def merge(self, *sketches: Sketch) -> Self:
         """Take in what `summarise` made of other documents, or another model's `sketch`, with the same columns."""
@@ -134,9 +134,7 @@ class IndependentTopicAnalysis(TransformerMixin, TopicEstimator):
         if len({len(part.rows) for part in parts}) != 1:
             raise ValueError("Only sketches with the same columns merge.")
         with one_blas_thread():
-            self._find_topics(
-                reduce(partial(merge, rank=self._rank()), [part for part in parts if part.documents])
-            )
+            self._find_topics(reduce(partial(merge, rank=self._rank()), [part for part in parts if part.documents]))
         return self
 
     def resize(self, n_topics: int) -> Self:
@@ -180,25 +178,18 @@ class IndependentTopicAnalysis(TransformerMixin, TopicEstimator):
 
     def spectrum(self) -> np.ndarray:
         """The mean square of a document along each direction of the sketch, largest first."""
-        return (
-            leading_directions(self.sketch, len(self.gram_), self.weighting == "paper")[0] ** 2
-            / self.n_documents_
-        )
+        return leading_directions(self.sketch, len(self.gram_), self.weighting == "paper")[0] ** 2 / self.n_documents_
 
     @property
     def sketch(self) -> Sketch:
-        return Sketch(
-            self.rows_, self.gram_, self.frequencies_, self.occurrences_, self.squares_, self.n_documents_
-        )
+        return Sketch(self.rows_, self.gram_, self.frequencies_, self.occurrences_, self.squares_, self.n_documents_)
 
     @property
     def kurtosis_(self) -> np.ndarray:
         return kurtosis(self.components_, self.occurrences_ / self.occurrences_.sum())
 
     def _keep(self, sketch: Sketch) -> None:
-        self.rows_, self.gram_, self.frequencies_, self.occurrences_, self.squares_, self.n_documents_ = (
-            sketch
-        )
+        self.rows_, self.gram_, self.frequencies_, self.occurrences_, self.squares_, self.n_documents_ = sketch
         self.n_features_in_ = len(sketch.rows)
 
     def _find_topics(self, sketch: Sketch) -> None:
@@ -221,11 +212,9 @@ class IndependentTopicAnalysis(TransformerMixin, TopicEstimator):
         signs = np.where(topics.max(axis=0) < -topics.min(axis=0), -1, 1).astype(np.float32)
         topics *= signs
         rotation = rotation * signs
-        self.components_: np.ndarray = topics.T
+        self.components_ = topics.T
         self.strengths_ = singular**2 @ rotation**2 / sketch.documents
-        inverse = np.divide(
-            np.sqrt(sketch.documents), singular, out=np.zeros(len(singular)), where=singular > 0
-        )
+        inverse = np.divide(np.sqrt(sketch.documents), singular, out=np.zeros(len(singular)), where=singular > 0)
         self.scaling_ = (np.linalg.pinv(rotation) * inverse @ rotation).astype(np.float32)
 
     def _keep_exemplars(self, batch: csr_array) -> None:
@@ -239,9 +228,7 @@ class IndependentTopicAnalysis(TransformerMixin, TopicEstimator):
         weights = np.ones(batch.shape[0]) if sample_weight is None else np.asarray(sample_weight, np.float64)
         if weights.shape != batch.shape[:1] or not (weights >= 0).all():
             raise ValueError("sample_weight needs one value a document, none of them negative.")
-        return Recipe(
-            weights, self._rank(), self.weighting == "damped", np.random.default_rng(self.random_state)
-        )
+        return Recipe(weights, self._rank(), self.weighting == "damped", np.random.default_rng(self.random_state))
 
     def _rank(self) -> int:
         spare = min(3 * self.n_topics + 24, 84) if self.n_topics <= 32 else 62

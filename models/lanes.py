@@ -11,8 +11,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.core import cgutils, extending
+from numba.extending import models, overload, register_model
+
+# Numba's own annotation forgets that callers leave out the first argument.
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
 LANES = 8
 _INDEX = ir.IntType(32)

@@ -11,9 +11,7 @@ _MOST_ROUNDS = 30
 _SETTLED = 0.004
 
 
-def infer_mixes(
-    counts: csr_array, profiles: np.ndarray, priors: np.ndarray, n_jobs: int | None
-) -> np.ndarray:
+def infer_mixes(counts: csr_array, profiles: np.ndarray, priors: np.ndarray, n_jobs: int | None) -> np.ndarray:
     """Equation 8 for each row of `counts`, from (activities, topics) `profiles` and one prior a row."""
     mixes, profiles = padded_rows(priors), padded_rows(profiles)
     in_parallel(
@@ -104,7 +102,5 @@ def carry_mixes(
     for session in range(len(owners)):
         row, pairs = owners[session], slice(starts[session], starts[session + 1])
         for topic in range(0, mixes.shape[1], LANES):
-            store(
-                mixes, row, topic, load(prior, 0, topic) + load(mixes, row, topic) * spread(carries[session])
-            )
+            store(mixes, row, topic, load(prior, 0, topic) + load(mixes, row, topic) * spread(carries[session]))
         _fold_in(activities[pairs], counts[pairs], profiles, mixes, row, work)

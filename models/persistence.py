@@ -51,7 +51,7 @@ def shared_strength(tables: np.ndarray, sizes: np.ndarray, strength: float) -> f
 
 
 def own_strengths(
-    tables: np.ndarray, sizes: np.ndarray, strengths: np.ndarray, shared: float, shrinkage: float
+    tables: np.ndarray, sizes: np.ndarray, strengths: np.ndarray, shared: float | np.ndarray, shrinkage: float
 ) -> np.ndarray:
     """One update of each strength, drawn toward `shared` as if by `shrinkage` more tables. 0 is the paper's."""
     return (tables + shrinkage) / (digamma(sizes + strengths) - digamma(strengths) + shrinkage / shared)

@@ -50,12 +50,8 @@ class TrackedPriors:
         tables, sizes = evidence.session_tables, evidence.session_sizes
         for group in np.unique(self._group):
             members = self._group == group
-            self.shared_alpha[group] = shared_strength(
-                tables[members], sizes[members], self.shared_alpha[group]
-            )
+            self.shared_alpha[group] = shared_strength(tables[members], sizes[members], self.shared_alpha[group])
         self.alpha = own_strengths(tables, sizes, self.alpha, self.shared_alpha[self._group], SHRINKAGE)
         tables, sizes = evidence.topic_tables, evidence.topic_sizes
         shared_beta = shared_strength(tables, sizes, float(np.median(self.beta)))
-        self.beta = np.maximum(
-            own_strengths(tables, sizes, self.beta, shared_beta, SHRINKAGE), self._least_beta
-        )
+        self.beta = np.maximum(own_strengths(tables, sizes, self.beta, shared_beta, SHRINKAGE), self._least_beta)

@@ -45,16 +45,32 @@ class Moments(NamedTuple):
 
 
 @kernel
-def habits(
-    time: np.ndarray, kind: np.ndarray, first: np.ndarray, stop: np.ndarray, as_of: np.ndarray, gap: int
-) -> np.ndarray:
+def _windows(moments: Moments) -> np.ndarray:
+    """The first event that each moment remembers."""
+    first = np.empty(len(moments.first), np.int64)
+    for moment in range(len(first)):
+        first[moment] = max(moments.first[moment], moments.stop[moment] - MOST_EVENTS)
+    return first
+
+
+@kernel
+def _entries(history: History, first: np.ndarray, stop: np.ndarray) -> int:
+    """How many activities the windows hold, with repeats."""
+    size = 0
+    for moment in range(len(first)):
+        for event in range(first[moment], stop[moment]):
+            size += history.page_starts[history.page[event] + 1] - history.page_starts[history.page[event]]
+    return size
+
+
+@kernel
+def habits(history: History, moments: Moments, gap: int) -> np.ndarray:
     """HABITS at each moment: recency, frequency and the cart."""
+    time, kind, first, stop = history.time, history.kind, _windows(moments), moments.stop
     table = np.empty((len(first), len(HABITS)), np.float32)
     for moment in range(len(first)):
-        start, last, now = max(first[moment], stop[moment] - MOST_EVENTS), stop[moment] - 1, as_of[moment]
-        sessions = in_week = in_last = carts = carts_in_last = open_carts = buying = searches = (
-            since_purchase
-        ) = 0
+        start, last, now = first[moment], stop[moment] - 1, moments.as_of[moment]
+        sessions = in_week = in_last = carts = carts_in_last = open_carts = buying = searches = since_purchase = 0
         recent = minutes = 0.0
         pause = to_cart = to_purchase = _NEVER
         bought_in = 0
@@ -93,13 +109,8 @@ def habits(
 
 @kernel
 def activities(
-    time: np.ndarray,
-    kind: np.ndarray,
-    page: np.ndarray,
-    page_starts: np.ndarray,
-    page_activities: np.ndarray,
-    first: np.ndarray,
-    stop: np.ndarray,
+    history: History,
+    moments: Moments,
     gap: int,
     vocabulary: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -108,10 +119,9 @@ def activities(
     Attention fades event by event and has unit length: it says what the visitor is after.
     Presence fades by the day and does not add up: it says how far they got.
     """
-    size = 0
-    for moment in range(len(first)):
-        for event in range(max(first[moment], stop[moment] - MOST_EVENTS), stop[moment]):
-            size += page_starts[page[event] + 1] - page_starts[page[event]]
+    time, kind, page, page_starts, page_activities = history
+    first, stop = _windows(moments), moments.stop
+    size = _entries(history, first, stop)
     starts = np.empty(len(first) + 1, np.int32)
     found, slots = np.empty(size, np.int32), np.empty(vocabulary, np.int32)
     attention, presence = np.empty(size, np.float32), np.empty(size, np.float32)
@@ -119,7 +129,7 @@ def activities(
     for moment in range(len(first)):
         starts[moment], last = filled, stop[moment] - 1
         fade = settled = 1.0
-        for event in range(last, max(first[moment], stop[moment] - MOST_EVENTS) - 1, -1):
+        for event in range(last, first[moment] - 1, -1):
             if kind[event] == PURCHASE:
                 settled = 0.15
                 continue
@@ -145,13 +155,8 @@ def activities(
 
 @kernel
 def sessions(
-    time: np.ndarray,
-    kind: np.ndarray,
-    page: np.ndarray,
-    page_starts: np.ndarray,
-    page_activities: np.ndarray,
-    first: np.ndarray,
-    stop: np.ndarray,
+    history: History,
+    moments: Moments,
     gap: int,
     modelled: int,
     persistence: float,
@@ -160,21 +165,19 @@ def sessions(
 
     The strength with which a mix carries over halves in a week's absence, and at a purchase.
     """
-    size = events = 0
-    for moment in range(len(first)):
-        for event in range(max(first[moment], stop[moment] - MOST_EVENTS), stop[moment]):
-            size += page_starts[page[event] + 1] - page_starts[page[event]]
-            events += 1
+    time, kind, page, page_starts, page_activities = history
+    first, stop = _windows(moments), moments.stop
+    size = _entries(history, first, stop)
     owners, carries, starts = (
-        np.empty(events, np.int32),
-        np.empty(events, np.float32),
-        np.empty(events + 1, np.int32),
+        np.empty(size, np.int32),
+        np.empty(size, np.float32),
+        np.empty(size + 1, np.int32),
     )
     found, counts, slots = np.empty(size, np.int32), np.empty(size, np.float32), np.empty(modelled, np.int32)
     filled = made = 0
     for moment in range(len(first)):
         start, seen = stop[moment] - 1, 1
-        while start > max(first[moment], stop[moment] - MOST_EVENTS):
+        while start > first[moment]:
             seen += time[start] - time[start - 1] > gap
             if seen > MOST_SESSIONS:
                 break
@@ -205,13 +208,8 @@ def sessions(
 
 @kernel
 def interests(
-    time: np.ndarray,
-    kind: np.ndarray,
-    page: np.ndarray,
-    page_starts: np.ndarray,
-    page_activities: np.ndarray,
-    first: np.ndarray,
-    stop: np.ndarray,
+    history: History,
+    moments: Moments,
     gap: int,
     category_of: np.ndarray,
     suggested: np.ndarray,
@@ -221,6 +219,8 @@ def interests(
     The first three features are 3, 2 and 1 for the top three by a simple rule. A page's category is that of
     its last activity to have one, which is its most specific.
     """
+    time, kind, page, page_starts, page_activities = history
+    first, stop = _windows(moments), moments.stop
     room = len(first) * (OWN_CATEGORIES + suggested.shape[1])
     starts, candidates = np.empty(len(first) + 1, np.int32), np.empty(room, np.int32)
     table = np.empty((room, len(INTEREST)), np.float32)
@@ -232,7 +232,7 @@ def interests(
         starts[moment], last = filled, stop[moment] - 1
         distinct = viewed = carted = session = 0
         fade, all_attention = 1.0, 1e-9
-        for event in range(last, max(first[moment], stop[moment] - MOST_EVENTS) - 1, -1):
+        for event in range(last, first[moment] - 1, -1):
             pause = time[event + 1] - time[event] if event < last else 0
             session += event == last or pause > gap
             category = -1

@@ -22,9 +22,7 @@ class Scorer(NamedTuple):
     @classmethod
     def linear(cls, weights: np.ndarray) -> "Scorer":
         none = np.zeros((0, _SPLITS), np.float32)
-        return cls(
-            weights.astype(np.float32), none.astype(np.int32), none, np.zeros((0, _SPLITS + 1), np.float32)
-        )
+        return cls(weights.astype(np.float32), none.astype(np.int32), none, np.zeros((0, _SPLITS + 1), np.float32))
 
     @classmethod
     def boosted(cls, fitted: Any, columns: np.ndarray, width: int) -> "Scorer":

@@ -29,9 +29,7 @@ class Sketch(NamedTuple):
 
     @classmethod
     def empty(cls, terms: int) -> "Sketch":
-        return cls(
-            zero_rows(terms, 1), np.zeros((8, 8)), np.zeros(terms), np.zeros(terms), np.zeros(terms), 0.0
-        )
+        return cls(zero_rows(terms, 1), np.zeros((8, 8)), np.zeros(terms), np.zeros(terms), np.zeros(terms), 0.0)
 
     @property
     def idf(self) -> np.ndarray:
@@ -83,9 +81,7 @@ def absorb(
     if (weights != 1).any():
         batch.data *= np.sqrt(each)
     shrink = _shrink(sketch, idf)
-    counted = counted._replace(
-        squares=sketch.squares * shrink**2 + np.bincount(batch.indices, batch.data**2, terms)
-    )
+    counted = counted._replace(squares=sketch.squares * shrink**2 + np.bincount(batch.indices, batch.data**2, terms))
     if rehearsed is not None:
         batch = vstack([batch, weigh(rehearsed, idf, damped)], format="csr")
         roots = np.pad(roots, (0, rehearsed.shape[0]))
@@ -220,13 +216,11 @@ def _gram(rows: np.ndarray, idf: np.ndarray | None = None) -> np.ndarray:
         weighted = rows[terms] if idf is None else rows[terms] * idf[terms, None]
         return weighted.T @ weighted
 
-    return np.sum(in_parallel(part, spans(len(rows), _TERMS_AT_ONCE)), axis=0, dtype=np.float64)
+    return np.array(in_parallel(part, spans(len(rows), _TERMS_AT_ONCE)), np.float64).sum(axis=0)
 
 
 def times(rows: np.ndarray, small: np.ndarray) -> np.ndarray:
     """`rows @ small`, in float32, for a tall `rows`."""
     small, product = small.astype(np.float32), np.empty((len(rows), small.shape[1]), np.float32)
-    in_parallel(
-        lambda terms: np.matmul(rows[terms], small, out=product[terms]), spans(len(rows), _TERMS_AT_ONCE)
-    )
+    in_parallel(lambda terms: np.matmul(rows[terms], small, out=product[terms]), spans(len(rows), _TERMS_AT_ONCE))
     return product

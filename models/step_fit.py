@@ -53,9 +53,7 @@ class Schedule:
 class StepFit:
     """The assignments of one step's tokens, and the counts that they add up to."""
 
-    def __init__(
-        self, counts: csr_array, priors: Priors, schedule: Schedule, random: np.random.Generator
-    ) -> None:
+    def __init__(self, counts: csr_array, priors: Priors, schedule: Schedule, random: np.random.Generator) -> None:
         self.priors, self.schedule, self.random = priors, schedule, random
         self.topics = len(priors.beta)
         self.sizes = counts.sum(axis=1).astype(np.float64)
@@ -119,15 +117,11 @@ class StepFit:
     def topic_sizes(self) -> np.ndarray:
         return np.maximum(self.totals - self._beta, 0)[0, : self.topics]
 
-    def _sweep_block(
-        self, block: Block, state: np.ndarray, seed: int, totals: np.ndarray
-    ) -> tuple[float, float]:
+    def _sweep_block(self, block: Block, state: np.ndarray, seed: int, totals: np.ndarray) -> tuple[float, float]:
         if self.schedule.method == "gibbs":
             return sweep_gibbs(state, self.mixes, self.profiles, totals, seed)
         # The last sweep lands on the conditional instead of overshooting it.
-        boost = (
-            min(1.0, _BOOSTED_SWEEPS / self.sweeps) if 0 < self.sweeps < self.schedule.max_iter - 1 else 0.0
-        )
+        boost = min(1.0, _BOOSTED_SWEEPS / self.sweeps) if 0 < self.sweeps < self.schedule.max_iter - 1 else 0.0
         return sweep_cvb0(block, state, self.mixes, self.profiles, totals, boost)
 
     def _empty_state(self, pairs: int) -> list[list[np.ndarray]]:
@@ -139,9 +133,7 @@ class StepFit:
         else:
             with tempfile.TemporaryFile() as spill:
                 shares = np.asarray(np.memmap(spill, np.uint16, "w+", shape=shape))
-        parts = iter(
-            np.split(shares, np.cumsum([len(block.counts) for row in self.diagonals for block in row]))
-        )
+        parts = iter(np.split(shares, np.cumsum([len(block.counts) for row in self.diagonals for block in row])))
         return [[next(parts) for _ in row] for row in self.diagonals]
 
     def _add_to_profiles(self, counts: np.ndarray) -> None:

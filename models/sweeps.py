@@ -142,9 +142,7 @@ def sweep_gibbs(
             for topic in range(LANES, width, LANES):
                 new += LANES * (lane_so_far[slot, np.uint32(topic + lane)] <= draw)
             # Rounding can carry a draw into the padding, where the mix is zero.
-            batch[slot, 2] = (
-                new if mixes[np.uint32(batch[slot, 0]), np.uint32(new)] > 0 else max(batch[slot, 2], 0)
-            )
+            batch[slot, 2] = new if mixes[np.uint32(batch[slot, 0]), np.uint32(new)] > 0 else max(batch[slot, 2], 0)
         for slot in range(len(batch)):
             session, activity, new = (
                 np.uint32(batch[slot, 0]),

@@ -30,11 +30,7 @@ def choose_topic_count(steps: list[csr_array], seed: int) -> dict[str, Any]:
     hidden.eliminate_zeros()
     pairs = hidden.tocoo()
 
-    sizes = [
-        size
-        for size in _LADDER
-        if size * _SESSIONS_A_TOPIC <= sessions.shape[0] and size <= sessions.shape[1]
-    ]
+    sizes = [size for size in _LADDER if size * _SESSIONS_A_TOPIC <= sessions.shape[0] and size <= sessions.shape[1]]
     chosen, best, perplexity = 2, -np.inf, {}
     for size in sizes if pairs.nnz else ():
         model = TopicTrackingModel(size, max_iter=15, tol=0, random_state=seed).fit([training])

@@ -118,9 +118,7 @@ class TopicTrackingModel(TopicEstimator):
         counts = as_counts(step)
         rows, columns = counts.shape[0] - len(self.mixes_), counts.shape[1] - self.n_features_in_
         if rows < 0 or columns < 0:
-            raise ValueError(
-                f"A step needs at least {len(self.mixes_)} rows and {self.n_features_in_} columns."
-            )
+            raise ValueError(f"A step needs at least {len(self.mixes_)} rows and {self.n_features_in_} columns.")
         self.mixes_: np.ndarray = np.pad(self.mixes_, ((0, rows), (0, 0)))
         self.components_ = np.pad(self.components_, ((0, 0), (0, 0), (0, columns)))
         pooled = np.pad(self.pooled_components_, ((0, 0), (0, columns)), constant_values=1 / counts.shape[1])
@@ -143,9 +141,7 @@ class TopicTrackingModel(TopicEstimator):
         check_is_fitted(self)
         matrices = _checked_steps(steps)
         if len(matrices) > len(self.components_) or matrices[0].shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"The model has {len(self.components_)} steps of {self.n_features_in_} activities."
-            )
+            raise ValueError(f"The model has {len(self.components_)} steps of {self.n_features_in_} activities.")
         mixes = np.zeros((matrices[0].shape[0], self.n_topics), np.float32)
         for counts, components, alpha in zip(matrices, self.components_, self.alpha_, strict=False):
             real = _real_rows(counts)
@@ -162,9 +158,7 @@ class TopicTrackingModel(TopicEstimator):
         if not len(real):
             raise ValueError("Every row is empty, so there is nothing to fit.")
         if len(steps) > 1 and counts.nnz > _POOLED_PAIRS:
-            real = np.sort(
-                random.choice(real, max(1, len(real) * _POOLED_PAIRS // counts.nnz), replace=False)
-            )
+            real = np.sort(random.choice(real, max(1, len(real) * _POOLED_PAIRS // counts.nnz), replace=False))
         sessions = counts if len(real) == counts.shape[0] else counts[real]
         if start is None:
             hint = _scattered_sessions(sessions, self.n_topics, random).T
@@ -195,9 +189,7 @@ class TopicTrackingModel(TopicEstimator):
         """Equations 8 to 16 for one step. Takes and returns (activities, topics) profiles."""
         real = _real_rows(counts)
         alpha = np.full(2, self.first_alpha_)
-        centre = previous * np.float32(1 - PROFILE_FLOOR) + self.pooled_components_.T * np.float32(
-            PROFILE_FLOOR
-        )
+        centre = previous * np.float32(1 - PROFILE_FLOOR) + self.pooled_components_.T * np.float32(PROFILE_FLOOR)
         if not len(real):
             self._record(alpha, self.least_beta_, 0)
             return centre
@@ -237,18 +229,14 @@ class TopicTrackingModel(TopicEstimator):
         self.n_iter_ = np.append(self.n_iter_, sweeps)
 
     @contextmanager
-    def _progress(
-        self, stages: int, listener: Callable[[float], None] | None
-    ) -> Iterator[Iterator[Schedule]]:
+    def _progress(self, stages: int, listener: Callable[[float], None] | None) -> Iterator[Iterator[Schedule]]:
         """One schedule a stage, each of which moves the same progress bar."""
         if self.method not in _SWEEPS:
             raise ValueError(f'method must be "cvb0" or "gibbs", not {self.method!r}.')
         sweeps = _SWEEPS[self.method] if self.max_iter is None else self.max_iter
         tol = _TOLERANCE[self.method] if self.tol is None else self.tol
         if not 1 <= self.n_topics <= MOST_TOPICS or sweeps < 1 or tol < 0:
-            raise ValueError(
-                f"n_topics must be from 1 to {MOST_TOPICS}, max_iter positive and tol not negative."
-            )
+            raise ValueError(f"n_topics must be from 1 to {MOST_TOPICS}, max_iter positive and tol not negative.")
         with Progress(console=Console(stderr=True, quiet=not self.verbose), disable=not self.verbose) as bar:
             task = bar.add_task("Fitting topics", total=stages)
 
@@ -266,9 +254,7 @@ class TopicTrackingModel(TopicEstimator):
 
 def _checked_steps(steps: Sequence[Any]) -> list[csr_array]:
     if issparse(steps) or not len(steps):
-        raise ValueError(
-            "steps must be a list of (sequences, activities) matrices. For one step, pass [counts]."
-        )
+        raise ValueError("steps must be a list of (sequences, activities) matrices. For one step, pass [counts].")
     matrices = [as_counts(step) for step in steps]
     if len(shapes := {matrix.shape for matrix in matrices}) > 1:
         raise ValueError(f"Every step must have the same shape, but these have {sorted(shapes)}.")

@@ -16,9 +16,7 @@ class _Stream:
         self.__arrow_c_stream__ = frame.__arrow_c_stream__
 
 
-def query(
-    name: str, tables: Mapping[str, pl.DataFrame], memory_gb: float = 4, **parameters: Any
-) -> pl.DataFrame:
+def query(name: str, tables: Mapping[str, pl.DataFrame], memory_gb: float = 4, **parameters: Any) -> pl.DataFrame:
     """Run `name`.sql over `tables`, with bound parameters."""
     with tempfile.TemporaryDirectory(prefix="topictrail-") as spill:
         config: dict[str, Any] = {

@@ -18,9 +18,7 @@ from topictrail.tasks.caching import retried
 from topictrail.workspace.atomic import read_json
 from topictrail.workspace.release import Release
 
-watcher: ContextVar[Callable[[str, float | None], None]] = ContextVar(
-    "watcher", default=lambda doing, done: None
-)
+watcher: ContextVar[Callable[[str, float | None], None]] = ContextVar("watcher", default=lambda doing, done: None)
 """Told what the run is doing, and how much of that is done if that is known."""
 _SECONDS_BETWEEN_UPDATES = 1.0
 

@@ -73,9 +73,7 @@ class Cached(Generic[Arguments]):
         self.task = retried(work.__name__.replace("_", "-"), work.__doc__)(run)
 
     def __call__(self, *ingredients: Arguments.args, **context: Arguments.kwargs) -> Call:
-        return Call(
-            self.task, lambda: (ingredients, context), list(_steps_in([*ingredients, *context.values()]))
-        )
+        return Call(self.task, lambda: (ingredients, context), list(_steps_in([*ingredients, *context.values()])))
 
 
 def _steps_in(values: Iterable[Any]) -> Iterator[Step]:

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from topictrail.settings import IntentSettings, PredictionSettings, SessionSettings, Settings
+from topictrail.settings import IntentSettings, PredictionSettings, SessionSettings
 from topictrail.tasks.caching import Cached
 from topictrail.tasks.shop import paths
 from topictrail.workspace.steps import Step
@@ -48,7 +48,7 @@ def backtest(
     occasion: list[Any],
     settings: PredictionSettings,
     intents: IntentSettings,
-    preparation: list[Settings | Any],
+    preparation: dict[str, Any],
     *,
     shop: Prepared,
     previous: Step | None,
@@ -68,9 +68,7 @@ def train_predictor(
     """Train the backtest's winners on everything known."""
     from topictrail.prediction import training
 
-    return training.train_predictor(
-        out, shop.folders(), intents.path, themes.path, tested.path, settings, shop.now
-    )
+    return training.train_predictor(out, shop.folders(), intents.path, themes.path, tested.path, settings, shop.now)
 
 
 @Cached
@@ -90,9 +88,5 @@ def describe_journeys(
     """What each intent buys, how intents follow one another, and what is searched for in vain."""
     from topictrail.shop import journeys, searches
 
-    journeys.describe_journeys(
-        out, shop.orders.path, shop.padded.path, intents.path, paths(labels), paths(scores)
-    )
-    searches.tally_searches(paths(shop.visits), shop.pages.path, url_encoding).write_parquet(
-        out / "searches.parquet"
-    )
+    journeys.describe_journeys(out, shop.orders.path, shop.padded.path, intents.path, paths(labels), paths(scores))
+    searches.tally_searches(paths(shop.visits), shop.pages.path, url_encoding).write_parquet(out / "searches.parquet")

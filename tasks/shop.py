@@ -17,9 +17,7 @@ from topictrail.workspace.store import Partition, Store, StoredBatch
 
 
 @retried("read-files", "Parse new and changed files into the workspace's store.")
-def read_files(
-    workspace: Workspace, files: list[Pending], known: Path | None, settings: ShopSettings
-) -> list[Reading]:
+def read_files(workspace: Workspace, files: list[Pending], known: Path | None, settings: ShopSettings) -> list[Reading]:
     from topictrail.shop.ingest import read_file
     from topictrail.workspace.release import Release
 
@@ -34,9 +32,7 @@ def read_events(out: Path, store: Store, forgotten: list[str]) -> None:
 
 
 @Cached
-def split_urls(
-    out: Path, events: Step, settings: ActivitySettings, catalogue_version: str | None
-) -> dict[str, Any]:
+def split_urls(out: Path, events: Step, settings: ActivitySettings, catalogue_version: str | None) -> dict[str, Any]:
     """Split each distinct page into activities."""
     from topictrail.shop import pages
 

@@ -73,9 +73,7 @@ def update_themes(out: Path, plan: Step, sketches: list[Step], now: datetime) ->
     """Merge the sketches into the themes."""
     from topictrail.shop import session_themes
 
-    return session_themes.update_themes(
-        out, plan.path, paths(sketches), next_id=plan.facts["next_id"], now=now
-    )
+    return session_themes.update_themes(out, plan.path, paths(sketches), next_id=plan.facts["next_id"], now=now)
 
 
 @Cached

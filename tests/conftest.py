@@ -67,9 +67,7 @@ def own_shop(shop, tmp_path):
 def browser():
     from playwright.sync_api import sync_playwright
 
-    program = (
-        os.environ.get("TOPICTRAIL_BROWSER") or shutil.which("chromium") or shutil.which("google-chrome")
-    )
+    program = os.environ.get("TOPICTRAIL_BROWSER") or shutil.which("chromium") or shutil.which("google-chrome")
     if not program:
         pytest.skip("Chromium is not on PATH, and TOPICTRAIL_BROWSER does not name a browser")
 

@@ -28,15 +28,11 @@ def more(events, tmp_path):
 def test_a_kill_in_each_task_and_in_publishing_loses_nothing(server, events, more, tmp_path):
     events.head(600).write_parquet(tmp_path / "first.parquet")
     run(tmp_path / "first.parquet", workspace := tmp_path / "w")
-    uninterrupted = run(
-        more, shutil.copytree(workspace, tmp_path / "copy", symlinks=True), backtest_every_days=0
-    )
+    uninterrupted = run(more, shutil.copytree(workspace, tmp_path / "copy", symlinks=True), backtest_every_days=0)
     (deaths := tmp_path / "deaths").touch()
     arguments = [deaths, "run", more, "-w", workspace, "--backtest-every-days", "0"]
     while (
-        ended := subprocess.run(
-            [sys.executable, ROOT / "tests/killed_run.py", *arguments], capture_output=True
-        )
+        ended := subprocess.run([sys.executable, ROOT / "tests/killed_run.py", *arguments], capture_output=True)
     ).returncode == -9:
         assert (open_release(workspace).number, len(open_release(workspace)["scores"])) == (
             1,
@@ -88,9 +84,7 @@ def test_a_second_run_is_turned_away_and_a_reader_blocks_nothing(own_shop, more)
     ("fault", "attempts"),
     [(OSError(errno.EIO, "hiccup"), 2), (OSError(errno.ENOSPC, "full"), 1), (InputError("bad"), 1)],
 )
-def test_passing_faults_are_retried_and_lasting_ones_leave_the_release(
-    own_shop, more, monkeypatch, fault, attempts
-):
+def test_passing_faults_are_retried_and_lasting_ones_leave_the_release(own_shop, more, monkeypatch, fault, attempts):
     calls, save = [], sessions.save_arrays
 
     def failing_once(*arguments, **arrays):
@@ -145,9 +139,7 @@ def test_a_cluster_gives_the_local_tables_even_if_a_worker_dies(cluster, events,
     processes, killed = client.run(os.getpid), []
 
     def kill_a_busy_worker():
-        busy = wait_for(
-            lambda: [address for address, keys in client.processing().items() if keys], pause=0.01
-        )
+        busy = wait_for(lambda: [address for address, keys in client.processing().items() if keys], pause=0.01)
         killed.append(workers[processes[busy[0]]].kill())
 
     threading.Thread(target=kill_a_busy_worker, daemon=True).start()

@@ -15,9 +15,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def examples(language):
     return [
-        block
-        for page in PAGES
-        for block in re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+        block for page in PAGES for block in re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
     ]
 
 
@@ -41,9 +39,7 @@ def test_the_demo_and_every_example_run(server, tmp_path, monkeypatch):
         exec(example, {})
 
     described = dict(
-        re.findall(
-            r"^\| `(\w+)` \|[^|]+\|([^|]+)\|$", (ROOT / "docs/tables.md").read_text("utf-8"), re.MULTILINE
-        )
+        re.findall(r"^\| `(\w+)` \|[^|]+\|([^|]+)\|$", (ROOT / "docs/tables.md").read_text("utf-8"), re.MULTILINE)
     )
     for release in map(open_release, ("shop", "reviews")):
         for table in release.tables:
@@ -51,15 +47,11 @@ def test_the_demo_and_every_example_run(server, tmp_path, monkeypatch):
 
 
 def test_the_settings_page_is_current():
-    assert runpy.run_path(ROOT / "docs/generate_settings.py")["page"]() == (
-        ROOT / "docs/settings.md"
-    ).read_text("utf-8")
+    assert runpy.run_path(ROOT / "docs/generate_settings.py")["page"]() == (ROOT / "docs/settings.md").read_text(
+        "utf-8"
+    )
 
 
 def test_links_lead_somewhere():
-    links = [
-        (page, target)
-        for page in PAGES
-        for target in re.findall(r"\]\(([^)#]+)[^)]*\)", page.read_text("utf-8"))
-    ]
+    links = [(page, target) for page in PAGES for target in re.findall(r"\]\(([^)#]+)[^)]*\)", page.read_text("utf-8"))]
     assert [target for page, target in links if not (page.parent / target).exists()] == []

@@ -24,21 +24,13 @@ def add(server, tmp_path):
 
 
 def theme_of(release, subject):
-    return (
-        release["document_themes"]
-        .filter(pl.col("document").str.starts_with(subject))["theme"]
-        .unique()
-        .item()
-    )
+    return release["document_themes"].filter(pl.col("document").str.starts_with(subject))["theme"].unique().item()
 
 
 def test_a_new_subject_is_born_and_old_ids_and_names_stay(add, tmp_path):
     first = add(documents("tents", 100), documents("stoves", 100), themes=2)
     name_topic(Workspace.at(tmp_path / "w"), "theme", theme_of(first, "stoves"), "Camp cooking")
-    assert (
-        add(documents("tents", 100, 100), documents("stoves", 100, 100)).summary["since"]["themes"]["born"]
-        == []
-    )
+    assert add(documents("tents", 100, 100), documents("stoves", 100, 100)).summary["since"]["themes"]["born"] == []
     for release in (add(documents("kayaks", 300)), run_themes([], tmp_path / "w", refit=True)):
         assert [theme_of(release, subject) for subject in ("tents", "stoves", "kayaks")] == [
             theme_of(first, "tents"),
@@ -76,9 +68,7 @@ def test_a_new_word_can_lead_and_a_rare_one_adds_up(add):
     assert "hammock" in release["theme_terms"].filter(theme=theme_of(release, "tents"))["term"].head(3)
     answers = Answers(release)
     assert (
-        answers.themes_of("tent peg")["theme"]
-        == answers.themes_of("Bivouac!")["theme"]
-        == theme_of(release, "tents")
+        answers.themes_of("tent peg")["theme"] == answers.themes_of("Bivouac!")["theme"] == theme_of(release, "tents")
     )
     assert answers.themes_of("")["theme"] is answers.themes_of("zzqx")["theme"] is None
 
@@ -105,9 +95,7 @@ def test_a_late_document_counts_under_its_own_day(add):
 
 
 def test_auto_finds_the_planted_number_and_gives_its_evidence(add):
-    choice = add(*(documents(subject, 150) for subject in ("tents", "stoves", "kayaks"))).summary["choices"][
-        "themes"
-    ]
+    choice = add(*(documents(subject, 150) for subject in ("tents", "stoves", "kayaks"))).summary["choices"]["themes"]
     assert choice["chosen"] == 3
     assert choice["agreement"]["3"] > 0.95 > choice["agreement"]["6"]
 
@@ -132,9 +120,7 @@ def test_bags_of_words_and_other_column_names(server, tmp_path):
         ("3", True),
         ("4", False),
     ]
-    documents("tents", 9).rename({"id": "Ticket", "text": "Note"}).write_ndjson(
-        tickets := tmp_path / "tickets.jsonl"
-    )
+    documents("tents", 9).rename({"id": "Ticket", "text": "Note"}).write_ndjson(tickets := tmp_path / "tickets.jsonl")
     with pytest.raises(InputError, match="no column holds the id"):
         run_themes(tickets, tmp_path / "w")
     with pytest.raises(InputError, match="too few for these themes"):

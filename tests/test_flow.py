@@ -31,9 +31,7 @@ TABLES = {
 
 def task_states(server, inputs, workspace, **settings):
     """What Prefect shows for each task of one run."""
-    state = track_intents(
-        [str(path) for path in inputs], workspace, ShopSettings(**settings), return_state=True
-    )
+    state = track_intents([str(path) for path in inputs], workspace, ShopSettings(**settings), return_state=True)
     chosen = {"flow_runs": {"id": {"any_": [str(state.state_details.flow_run_id)]}}}
 
     def finished():
@@ -108,17 +106,13 @@ def test_a_change_to_a_query_is_a_cache_miss(own_shop, tmp_path):
     )
     before = open_release(own_shop)["orders"]["revenue"].sum()
     assert (
-        command(
-            "run", "-w", own_shop, env=os.environ | {"PYTHONPATH": str(package.parent)}, cwd=tmp_path
-        ).returncode
+        command("run", "-w", own_shop, env=os.environ | {"PYTHONPATH": str(package.parent)}, cwd=tmp_path).returncode
         == 0
     )
     assert open_release(own_shop)["orders"]["revenue"].sum() == 2 * before
 
 
-def test_logs_and_an_orders_file_give_what_the_event_table_gives_in_any_partitions(
-    shop, simulation, tmp_path
-):
+def test_logs_and_an_orders_file_give_what_the_event_table_gives_in_any_partitions(shop, simulation, tmp_path):
     logs, orders = simulator.write_logs(simulation, tmp_path, days_in_a_file=21)
     with orders.open("a") as file:
         file.write("Z9,2026-01-20 10:00,tents,5\n")
@@ -192,20 +186,19 @@ def test_bad_input_gets_one_message_and_leaves_the_release(own_shop, tmp_path, c
     ],
 )
 def test_the_smallest_shops_get_a_release_that_says_what_it_cannot_know(server, tmp_path, rows):
-    release = run(
-        write(tmp_path / "e.csv", "user_id,timestamp,event,url", *rows), tmp_path / "w", partitions=2
-    )
+    release = run(write(tmp_path / "e.csv", "user_id,timestamp,event,url", *rows), tmp_path / "w", partitions=2)
     assert (len(release["scores"]), len(release["sequences"]), len(release["backtest"])) == (1, 10, 0)
     assert "untested" in (release.path / "report.html").read_text("utf-8")
 
 
 def test_the_papers_settings_run_too(own_shop):
-    release = run(
-        [], own_shop, method="gibbs", dummy_tokens=3, intents=7, rotation="paper", weighting="paper"
-    )
+    release = run([], own_shop, method="gibbs", dummy_tokens=3, intents=7, rotation="paper", weighting="paper")
     assert "(dummy session)" in release["intent_terms"].filter(pl.col("probability") > 0.5)["term"]
 
 
 def test_help_and_the_estimators_do_not_import_prefect():
-    program = "import sys, topictrail.cli; from topictrail import TopicTrackingModel, IndependentTopicAnalysis; assert 'prefect' not in sys.modules"
+    program = (
+        "import sys, topictrail.cli; from topictrail import TopicTrackingModel, "
+        "IndependentTopicAnalysis; assert 'prefect' not in sys.modules"
+    )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -25,9 +25,7 @@ def test_topics_span_the_leading_singular_vectors_and_scores_are_the_papers(plan
     model = IndependentTopicAnalysis(4, random_state=0).fit(counts)
     rotation = right[:4] @ model.components_.T
     np.testing.assert_allclose(rotation.T @ rotation, np.eye(4), atol=2e-3)
-    np.testing.assert_allclose(
-        model.transform(counts), np.sqrt(documents) * left[:, :4] @ rotation, atol=0.03
-    )
+    np.testing.assert_allclose(model.transform(counts), np.sqrt(documents) * left[:, :4] @ rotation, atol=0.03)
 
 
 @pytest.mark.parametrize("rotation", ["symmetric", "paper"])
@@ -57,10 +55,7 @@ def test_updates_agree_with_a_refit_and_keep_order_and_sign(planted, batch, upda
 def test_partial_sketches_merge_into_the_whole(planted):
     counts, model = planted[0], IndependentTopicAnalysis(4, random_state=0)
     model.merge(*(model.summarise(counts[start::3]) for start in range(3)))
-    assert (
-        agreement(model.components_, IndependentTopicAnalysis(4, random_state=0).fit(counts).components_)
-        > 3.99
-    )
+    assert agreement(model.components_, IndependentTopicAnalysis(4, random_state=0).fit(counts).components_) > 3.99
 
 
 def test_a_saved_model_takes_a_new_term_that_can_come_to_lead(planted, tmp_path):

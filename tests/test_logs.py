@@ -19,9 +19,7 @@ from topictrail.readers.activities import activity_rows, page_activities
 
 @pytest.fixture
 def read(tmp_path):
-    return lambda *lines, end="\n", **options: prepare(
-        write(tmp_path / "access.log", *lines, end=end), **options
-    )
+    return lambda *lines, end="\n", **options: prepare(write(tmp_path / "access.log", *lines, end=end), **options)
 
 
 def activities(read, *addresses, **options):
@@ -42,9 +40,7 @@ def test_a_pause_of_exactly_thirty_minutes_does_not_split(read):
 
 def test_overlapping_files_count_an_event_as_often_as_one_file_has_it(tmp_path):
     twice = [line("10:00", "/tents")] * 2
-    shop = prepare(
-        write(tmp_path / "a.log", *twice), write(tmp_path / "b.log.gz", line("09:59", "/mats"), *twice)
-    )
+    shop = prepare(write(tmp_path / "a.log", *twice), write(tmp_path / "b.log.gz", line("09:59", "/mats"), *twice))
     assert shop.ledger == {"read": 5, "kept": 3, "dropped": {"repeated": 2}}
 
 
@@ -83,10 +79,7 @@ def test_clients_behind_a_proxy_are_the_visitors(read):
         "2001:db8::2,10.0.0.9",
     ]
     shop = read(
-        *(
-            line(f"10:0{minute}", "/a", "10.0.0.1", extra=f' "{client}"')
-            for minute, client in enumerate(clients)
-        )
+        *(line(f"10:0{minute}", "/a", "10.0.0.1", extra=f' "{client}"') for minute, client in enumerate(clients))
     )
     assert shop.sessions["events"].to_list() == [3, 1, 1]
 
@@ -103,13 +96,14 @@ def test_one_page_in_many_spellings_has_the_same_activities(read):
         "/c/big%20tents?PHPSESSID=77&brand=acme&size=2&utm_source=mail",
         "https://shop.example/C/Big+Tents/?size=2&Brand=ACME#top",
     ]
-    assert [set(found) for found in activities(read, *spellings)] == [
-        {"c", "big tents", "acme", "size=2"}
-    ] * 3
+    assert [set(found) for found in activities(read, *spellings)] == [{"c", "big tents", "acme", "size=2"}] * 3
 
 
 def test_crawlers_go_by_name_or_by_behaviour_and_phones_stay(read):
-    phone = "Mozilla/5.0 (Linux; Android 9; CUBOT Z) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/120.0 Mobile Safari/537.36"
+    phone = (
+        "Mozilla/5.0 (Linux; Android 9; CUBOT Z) AppleWebKit/537.36 (KHTML, "
+        "like Gecko) Chrome/120.0 Mobile Safari/537.36"
+    )
     shop = read(
         line("10:00", "/a", agent="ExampleCrawler/1.0"),
         *(line(f"10:00:{number // 10:02}", f"/p/{number}", "198.51.100.2") for number in range(600)),
@@ -150,9 +144,7 @@ def test_url_rules_mark_events_also_on_posts_and_redirects_and_name_the_order(re
 
 def test_a_cookie_outlasts_the_address_and_a_login_claims_the_cookie(read):
     def request(clock, address, cookie, user="-"):
-        return line(clock, "/a", address, extra=f' "theme=dark; who={cookie}"').replace(
-            " - - ", f" - {user} "
-        )
+        return line(clock, "/a", address, extra=f' "theme=dark; who={cookie}"').replace(" - - ", f" - {user} ")
 
     shop = read(
         request("10:00", "198.51.100.1", "c1"),
@@ -165,7 +157,10 @@ def test_a_cookie_outlasts_the_address_and_a_login_claims_the_cookie(read):
 
 COMBINED = line("10:00", "/c/tents?brand=acme")
 W3C_AGENT = BROWSER.replace(" ", "+")
-ELB = f'2026-03-03T10:00:00.000000Z lb 198.51.100.1:2817 10.0.0.1:80 0.1 0.1 0.1 200 200 0 57 "GET https://shop.example:443/c/tents?brand=acme HTTP/1.1" "{BROWSER}" - -'
+ELB = (
+    '2026-03-03T10:00:00.000000Z lb 198.51.100.1:2817 10.0.0.1:80 0.1 0.1 0.1 200 200 0 57 "GET '
+    f'https://shop.example:443/c/tents?brand=acme HTTP/1.1" "{BROWSER}" - -'
+)
 CADDY = {
     "ts": 1772532000.0,
     "status": 200,
@@ -192,11 +187,17 @@ FORMATS = {
     "elb": (ELB, None),
     "alb": (f'h2 {ELB} arn "Root=1"', None),
     "iis": (
-        f"#Fields: date time cs-method cs-uri-stem cs-uri-query c-ip cs(User-Agent) sc-status\n2026-03-03 10:00:00 GET /c/tents brand=acme 198.51.100.1 {W3C_AGENT} 200",
+        (
+            "#Fields: date time cs-method cs-uri-stem cs-uri-query c-ip cs(User-Agent) sc-status\n2026-03-03 "
+            f"10:00:00 GET /c/tents brand=acme 198.51.100.1 {W3C_AGENT} 200"
+        ),
         None,
     ),
     "cloudfront": (
-        "#Fields: date time x-edge-location c-ip cs-uri-stem sc-status cs-uri-query\n2026-03-03\t10:00:00\tFRA2\t198.51.100.1\t/c/tents\t200\tbrand=acme",
+        (
+            "#Fields: date time x-edge-location c-ip cs-uri-stem sc-status "
+            "cs-uri-query\n2026-03-03\t10:00:00\tFRA2\t198.51.100.1\t/c/tents\t200\tbrand=acme"
+        ),
         None,
     ),
     "caddy": (json.dumps(CADDY), None),
@@ -281,24 +282,16 @@ def test_input_past_a_limit_is_dropped_with_its_reason(read, monkeypatch):
 
 
 REQUESTS = st.builds(
-    lambda minute, page, host, status: line(
-        f"{minute // 60:02}:{minute % 60:02}", page, f"198.51.100.{host}", status
-    ),
+    lambda minute, page, host, status: line(f"{minute // 60:02}:{minute % 60:02}", page, f"198.51.100.{host}", status),
     st.integers(0, 200),
     st.sampled_from(["/a", "/b?x=1", "/c.css", "/thanks"]),
     st.integers(1, 3),
     st.sampled_from([200, 200, 302, 500]),
 )
-JUNK = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\n"), max_size=40).map(
-    "x{}".format
-)
+JUNK = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\n"), max_size=40).map("x{}".format)
 
 
-@given(
-    st.lists(
-        REQUESTS | JUNK | st.builds(lambda text, end: text[:end], REQUESTS, st.integers(1, 150)), max_size=30
-    )
-)
+@given(st.lists(REQUESTS | JUNK | st.builds(lambda text, end: text[:end], REQUESTS, st.integers(1, 150)), max_size=30))
 def test_every_line_is_kept_or_dropped(tmp_path_factory, lines):
     shop = prepare(write(tmp_path_factory.mktemp("any") / "a.log", line("10:00", "/a"), *lines), strict=False)
     assert shop.ledger["read"] == 1 + len(lines) == len(shop.events) + len(shop.dropped)

@@ -17,9 +17,7 @@ from topictrail.workspace.folder import Workspace
 
 def later(events, weeks=6):
     """The same shop, with new visitors, some weeks on."""
-    return events.with_columns(
-        pl.col("user_id", "order_id") + "-later", pl.col("timestamp") + timedelta(weeks=weeks)
-    )
+    return events.with_columns(pl.col("user_id", "order_id") + "-later", pl.col("timestamp") + timedelta(weeks=weeks))
 
 
 def save(table, path):
@@ -78,9 +76,7 @@ def test_ids_and_names_survive_a_refit_and_retired_ids_never_return(own_shop):
     tents = open_release(own_shop)["intents"].filter(pl.col("name").str.starts_with("tents"))["intent"].item()
     name_topic(workspace, "intent", tents, "Camping")
     refitted = run([], own_shop, refit=True, seed=7)
-    assert (
-        refitted["intents"].filter(name="Camping", intent=tents)["suggested_name"].item().startswith("tents")
-    )
+    assert refitted["intents"].filter(name="Camping", intent=tents)["suggested_name"].item().startswith("tents")
     assert refitted.summary["since"]["intents"]["agreement"] > 0.95
 
     retired = run([], own_shop, intents=3).summary["since"]["intents"]["retired"]
@@ -93,9 +89,7 @@ def test_ids_and_names_survive_a_refit_and_retired_ids_never_return(own_shop):
 def test_the_backtest_waits_until_it_is_due(own_shop, events, tmp_path):
     def tested(days):
         soon = later(events).filter(pl.col("timestamp") < events["timestamp"].max() + timedelta(days))
-        return run(save(soon, tmp_path / f"{days}.parquet"), own_shop).summary["prediction"]["backtest"][
-            "as_of"
-        ]
+        return run(save(soon, tmp_path / f"{days}.parquet"), own_shop).summary["prediction"]["backtest"]["as_of"]
 
     first = open_release(own_shop).summary["prediction"]["backtest"]["as_of"]
     assert tested(2) == first < tested(8)
@@ -132,9 +126,7 @@ def test_a_history_window_and_pruning_bound_the_disk(server, events, tmp_path):
             keep_releases=1,
             intents=3,
         )
-        sizes.append(
-            [len(list((tmp_path / "w" / folder).iterdir())) for folder in ("store", "cache", "releases")]
-        )
+        sizes.append([len(list((tmp_path / "w" / folder).iterdir())) for folder in ("store", "cache", "releases")])
     assert sizes[1] == sizes[3]
     assert release.summary["rows"] == {
         "read": 6000,
@@ -146,10 +138,7 @@ def test_a_history_window_and_pruning_bound_the_disk(server, events, tmp_path):
 def test_a_forgotten_visitor_is_nowhere_and_stays_away(server, events, tmp_path):
     mine = pl.col("user_id") == "u7"
     renamed = events.with_columns(
-        user_id=pl.when(mine & (pl.col("event") != "search"))
-        .then(pl.lit("erase-me"))
-        .when(~mine)
-        .then("user_id"),
+        user_id=pl.when(mine & (pl.col("event") != "search")).then(pl.lit("erase-me")).when(~mine).then("user_id"),
         device_id=pl.when(mine).then(pl.lit("erased-phone")),
         order_id=pl.col("order_id").replace("A7", "erased-order"),
     )
@@ -162,11 +151,7 @@ def test_a_forgotten_visitor_is_nowhere_and_stays_away(server, events, tmp_path)
 
     release = run(save(renamed.reverse(), tmp_path / "again.parquet"), workspace)
     assert not [mark for mark in marks if mark in everything_in(workspace)]
-    assert (
-        release.summary["visitors"]
-        == events["user_id"].n_unique() - 1
-        == len(score_events(renamed, workspace))
-    )
+    assert release.summary["visitors"] == events["user_id"].n_unique() - 1 == len(score_events(renamed, workspace))
 
 
 def test_a_newer_format_is_refused(own_shop):

@@ -22,14 +22,8 @@ def test_the_wheel_holds_every_source_file_in_one_package(tmp_path):
         check=True,
         capture_output=True,
     )
-    packed = {
-        name for name in zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist() if ".dist-info/" not in name
-    }
+    packed = {name for name in zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist() if ".dist-info/" not in name}
     files = [
-        (path, source / folder, package)
-        for folder, package in FOLDERS.items()
-        for path in (source / folder).rglob("*")
+        (path, source / folder, package) for folder, package in FOLDERS.items() for path in (source / folder).rglob("*")
     ]
-    assert packed == {
-        f"{package}/{path.relative_to(folder)}" for path, folder, package in files if path.is_file()
-    }
+    assert packed == {f"{package}/{path.relative_to(folder)}" for path, folder, package in files if path.is_file()}

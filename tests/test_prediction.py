@@ -28,17 +28,13 @@ def course_of(workspace, until, **settings):
         return [workspace / "cache" / name for name in release.state["cache"] if name.startswith(step)]
 
     shop = Shop(folders("split_sessions"), *folders("split_urls"), *folders("find_orders"), 1800 * 10**6)
-    return Course(
-        shop, PredictionSettings(**settings), until, Intents.load(release.path / "models/fit_intents"), None
-    )
+    return Course(shop, PredictionSettings(**settings), until, Intents.load(release.path / "models/fit_intents"), None)
 
 
 def test_exported_trees_predict_what_scikit_learn_does():
     random = np.random.default_rng(0)
     rows = random.normal(size=(1003, 6)).astype(np.float32)
-    model = HistGradientBoostingClassifier(max_depth=4, max_iter=30).fit(
-        rows[:, [4, 1]], rows[:, 4] * rows[:, 1] > 0.2
-    )
+    model = HistGradientBoostingClassifier(max_depth=4, max_iter=30).fit(rows[:, [4, 1]], rows[:, 4] * rows[:, 1] > 0.2)
     np.testing.assert_allclose(
         Scorer.boosted(model, np.array([4, 1]), 6)(rows),
         model.predict_proba(rows[:, [4, 1]])[:, 1],
@@ -58,11 +54,7 @@ def test_average_precision_is_scikit_learns():
 def test_the_backtest_finds_the_planted_signal_and_the_winner_is_served(shop):
     release = open_release(shop)
     accuracy = figures(release, "top-1 accuracy")
-    assert (
-        accuracy["topictrail"]["low"]
-        > accuracy["last viewed"]["high"]
-        > accuracy["commonest category"]["high"]
-    )
+    assert accuracy["topictrail"]["low"] > accuracy["last viewed"]["high"] > accuracy["commonest category"]["high"]
     assert {"most viewed", "last carted", "LDA", "topictrail without intents"} < set(accuracy)
     assert release.summary["prediction"]["served"]["category"] == max(
         accuracy, key=lambda name: accuracy[name]["value"]
@@ -74,9 +66,7 @@ def test_shuffled_outcomes_give_chance_results(server, events, tmp_path):
     """Orders go to other visitors at other times, each just after an event, and their categories are shuffled."""
     browsing, orders = events.filter(pl.col("event") != "purchase"), events.filter(event="purchase")
     random = np.random.default_rng(0)
-    moments = pl.Series(random.choice(browsing["timestamp"].to_physical(), 2500)).cast(
-        browsing["timestamp"].dtype
-    )
+    moments = pl.Series(random.choice(browsing["timestamp"].to_physical(), 2500)).cast(browsing["timestamp"].dtype)
     shuffled = orders.sample(2500, with_replacement=True, seed=0).with_columns(
         user_id=browsing["user_id"].unique().sort().sample(2500, with_replacement=True, seed=1),
         timestamp=moments,
@@ -96,8 +86,7 @@ def test_shuffled_outcomes_give_chance_results(server, events, tmp_path):
 def test_deleting_everything_after_a_cut_off_changes_no_score_as_of_it(shop, events):
     cut_off = events["timestamp"].median()
     whole, past = (
-        score_events(table, shop, cut_off)
-        for table in (events, events.filter(pl.col("timestamp") <= cut_off))
+        score_events(table, shop, cut_off) for table in (events, events.filter(pl.col("timestamp") <= cut_off))
     )
     assert 1000 < len(whole) < 3000
     assert whole.equals(past)
@@ -146,9 +135,7 @@ def test_an_audience_is_ranked_filtered_and_keeps_its_holdout(shop, tmp_path):
         50,
     )
     for lines in (tents["visitor"].head(2), ["Name;User ID", *("Pat;" + tents["visitor"].head(2))]):
-        rest = build_audience(
-            workspace, Selection(category="tents", suppress=write(tmp_path / "no.csv", *lines))
-        )
+        rest = build_audience(workspace, Selection(category="tents", suppress=write(tmp_path / "no.csv", *lines)))
         assert rest["visitor"][0] == tents["visitor"][2]
     assert build_audience(workspace, Selection(intent=2))["intent"].unique().item() == 2
     with pytest.raises(InputError, match="The commonest are: tents"):

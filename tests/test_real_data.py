@@ -50,9 +50,7 @@ def assert_intents_are_things_people_shop_for(release):
     names = " ".join(release["intents"]["name"])
     assert all(word in names for word in ("bags", "drinkware"))
     assert not [
-        word
-        for word in ("basket", "signin", "payment", "order", "yourinfo", "redesign", "dummy")
-        if word in names
+        word for word in ("basket", "signin", "payment", "order", "yourinfo", "redesign", "dummy") if word in names
     ]
 
 
@@ -83,10 +81,7 @@ def test_the_ga4_shop_as_an_nginx_log_has_intents_too(server, data, tmp_path):
         number // 256 % 256,
         number % 256,
         pl.from_epoch("event_timestamp", "us").dt.strftime("%d/%b/%Y:%H:%M:%S"),
-        page.struct["value"]
-        .struct["string_value"]
-        .str.replace("^https?://[^/]+", "")
-        .str.replace_all(" ", "%20"),
+        page.struct["value"].struct["string_value"].str.replace("^https?://[^/]+", "").str.replace_all(" ", "%20"),
         pl.lit(BROWSER),
     )
     views = pl.scan_parquet(data / "shop/ga4-store").filter(event_name="page_view")

@@ -36,20 +36,14 @@ def test_the_report_works_offline_and_shows_markup_as_text(browser, marked_up, k
             page.on(event, lambda what: trouble.append(what))
         page.goto(report.as_uri())
         page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
-        page.wait_for_function(
-            "[...document.querySelectorAll('.chart')].every(chart => chart.querySelector('svg'))"
-        )
+        page.wait_for_function("[...document.querySelectorAll('.chart')].every(chart => chart.querySelector('svg'))")
         assert MARKUP in page.inner_text("main")
         assert page.locator("#planted, img").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert page.locator("#intents").count() == (kind == "shop")
 
         page.get_by_label("Find a theme").fill("stove")
-        assert (
-            0
-            < page.locator("#theme-list > details:visible").count()
-            < page.locator("#theme-list > details").count()
-        )
+        assert 0 < page.locator("#theme-list > details:visible").count() < page.locator("#theme-list > details").count()
         if kind == "shop":
             chart = page.locator("[data-name=intent_steps]")
             before = chart.inner_html()

@@ -81,9 +81,7 @@ def test_a_run_from_the_uis_form_finishes_and_shows_its_artifacts(server, served
             page.get_by_role("heading", name=key, exact=True).click()
 
         artifact("intents")
-        page.get_by_role(
-            "cell", name=release["intents"].sort("share")["name"][-1], exact=True
-        ).first.wait_for()
+        page.get_by_role("cell", name=release["intents"].sort("share")["name"][-1], exact=True).first.wait_for()
         artifact("ledger")
         page.get_by_role("cell", name="3000").first.wait_for()
         artifact("intent-shares")

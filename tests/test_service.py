@@ -19,9 +19,7 @@ EVENT = {"timestamp": "2026-03-03T10:00:00Z", "url": "/c/tents"}
 @contextmanager
 def serving(workspace, **environment):
     arguments = [sys.executable, "-m", "topictrail", "serve", "-w", workspace, "--port", "0"]
-    with subprocess.Popen(
-        arguments, stdout=subprocess.PIPE, text=True, env=os.environ | environment
-    ) as process:
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, env=os.environ | environment) as process:
         try:
             with httpx.Client(base_url=process.stdout.readline().split()[2]) as client:
                 yield client
@@ -37,9 +35,7 @@ def client(shop):
 
 def test_http_and_batch_scores_agree(client, shop, events):
     # Stamped to the minute, so that ties must be broken in the same way too.
-    coarse = events.filter(pl.col("user_id").str.ends_with("07")).with_columns(
-        pl.col("timestamp").dt.truncate("1m")
-    )
+    coarse = events.filter(pl.col("user_id").str.ends_with("07")).with_columns(pl.col("timestamp").dt.truncate("1m"))
     for batch in score_events(coarse, shop).to_dicts():
         posted = coarse.filter(user_id=batch["visitor"]).reverse().write_json()
         answer = client.post("/score", json={"events": json.loads(posted)}).json()

@@ -27,9 +27,7 @@ def test_logins_give_anonymous_visits_to_their_user_but_not_to_the_next_person()
         (0, place, at(clock, day), "view", 0, "pc", user or "pc", bool(user))
         for place, (clock, day, user) in enumerate(seen)
     ]
-    linked = query(
-        "logins", {"events": table("batch line time kind page device visitor logged_in", *rows)}, gap=GAP
-    )
+    linked = query("logins", {"events": table("batch line time kind page device visitor logged_in", *rows)}, gap=GAP)
     assert linked.select("line", "visitor").rows() == [
         (0, "ann"),
         (2, "ann"),
@@ -79,9 +77,7 @@ def test_orders_files_join_by_id_then_by_time_then_by_session_and_say_what_was_b
         ("y", 1, 1, 1, "#t1", None, None, "mat", "mats", 20.0),  # an overlapping export
     )
     sessions = table("visitor start end", ("c", at("12:00"), at("12:10")))
-    filed = query(
-        "filed_orders", {"filed_lines": lines, "purchases": purchases, "sessions": sessions}, gap=GAP
-    )
+    filed = query("filed_orders", {"filed_lines": lines, "purchases": purchases, "sessions": sessions}, gap=GAP)
     assert filed["visitor"].to_list() == ["a", "a", "b", "c", None]
     assert query("orders", {"filed": filed, "purchases": purchases}).rows() == [
         ("a", "#t1", at("10:00"), "tents", 120, 2),
@@ -103,9 +99,7 @@ def test_sequences_run_from_order_to_order_and_are_padded_or_cut_in_front():
         ("a", "s6", "15:00", "15:00"),
         ("browser", "s7", "09:00", "09:10"),
     ]
-    sessions = table(
-        "visitor session start end", *[(who, name, at(start), at(end)) for who, name, start, end in spans]
-    )
+    sessions = table("visitor session start end", *[(who, name, at(start), at(end)) for who, name, start, end in spans])
     sessions = sessions.with_row_index("session_number").with_columns(partition_number=0, last_evidence="end")
     orders = table("visitor order time", ("a", "T1", at("11:10")), ("a", "T2", at("13:10")))
     grid = query(

@@ -40,9 +40,7 @@ def test_gibbs_visits_assignments_as_often_as_their_exact_posterior(topics, coun
         for (session, activity, _), topic in zip(tokens, assignment, strict=True):
             by_session[session, topic] += 1
             by_activity[activity, topic] += 1
-        exact[assignment] = np.exp(
-            log_evidence(by_session, mix_prior) + log_evidence(by_activity.T, profile_prior.T)
-        )
+        exact[assignment] = np.exp(log_evidence(by_session, mix_prior) + log_evidence(by_activity.T, profile_prior.T))
 
     state = (
         padded_rows(mix_prior),
@@ -54,10 +52,7 @@ def test_gibbs_visits_assignments_as_often_as_their_exact_posterior(topics, coun
         sweep_gibbs(tokens, *state, seed)
         seen[tuple(tokens[:, 2].tolist())] += 1
     assert set(seen) <= set(exact)
-    assert (
-        sum(abs(seen[key] / sweeps - weight / sum(exact.values())) for key, weight in exact.items()) / 2
-        < 0.02
-    )
+    assert sum(abs(seen[key] / sweeps - weight / sum(exact.values())) for key, weight in exact.items()) / 2 < 0.02
 
 
 @pytest.mark.parametrize("boost", [0.0, 1.0])
@@ -81,9 +76,7 @@ def test_cvb0_settles_where_each_pair_equals_its_conditional(boost):
     share, mixes, profiles = shares[:, :topics] / WHOLE, mix_prior.copy(), profile_prior.copy()
     np.add.at(mixes, block.sessions, share * block.counts[:, None])
     np.add.at(profiles, block.activities, share * block.counts[:, None])
-    conditional = (
-        (mixes[block.sessions] - share) * (profiles[block.activities] - share) / profiles.sum(axis=0)
-    )
+    conditional = (mixes[block.sessions] - share) * (profiles[block.activities] - share) / profiles.sum(axis=0)
     np.testing.assert_allclose(share, conditional / conditional.sum(axis=1, keepdims=True), atol=1e-3)
     np.testing.assert_allclose(state[0][:, :topics], mixes, atol=1e-3)
     np.testing.assert_allclose(state[1][:, :topics], profiles, atol=1e-3)
@@ -114,9 +107,7 @@ def test_persistence_updates_reach_the_numerical_optimum(drawn, by):
             else count_tables((counts + priors).T.copy(), priors.T.copy())[1]
         )
         strengths = own_strengths(tables, counts.sum(axis=1), strengths, 1, shrinkage=0)
-    np.testing.assert_allclose(
-        strengths, [optimum(*row) for row in zip(counts, centres, strict=True)], rtol=1e-3
-    )
+    np.testing.assert_allclose(strengths, [optimum(*row) for row in zip(counts, centres, strict=True)], rtol=1e-3)
 
 
 def test_the_shared_persistence_reaches_the_numerical_optimum(drawn):

@@ -24,11 +24,7 @@ def read(tmp_path):
 
 
 def same(first, second):
-    return (
-        first.ledger == second.ledger
-        and first.events.equals(second.events)
-        and first.orders.equals(second.orders)
-    )
+    return first.ledger == second.ledger and first.events.equals(second.events) and first.orders.equals(second.orders)
 
 
 def test_a_repeated_order_is_one_and_orders_without_ids_stay_apart(read):
@@ -51,9 +47,7 @@ def test_a_repeated_order_is_one_and_orders_without_ids_stay_apart(read):
 
 
 def test_ids_stay_as_written_and_anonymous_rows_are_dropped(read):
-    shop = read(
-        "user_id,timestamp,event", *(f"{user},2026-03-03 10:00,view" for user in ("", "", "007", "7"))
-    )
+    shop = read("user_id,timestamp,event", *(f"{user},2026-03-03 10:00,view" for user in ("", "", "007", "7")))
     assert (sorted(shop.sessions["visitor"]), shop.ledger["dropped"]) == (["007", "7"], {"anonymous": 2})
 
 
@@ -62,9 +56,7 @@ def test_rees46_rows_of_one_second_are_one_order(read):
         f"2026-03-03 10:00:0{second} UTC,{event},{item},9007199254740993,,,9.5,u1,s1"
         for second, event, item in ((0, "view", 1), (5, "purchase", 1), (5, "purchase", 2))
     ]
-    shop = read(
-        "event_time,event_type,product_id,category_id,category_code,brand,price,user_id,user_session", *rows
-    )
+    shop = read("event_time,event_type,product_id,category_id,category_code,brand,price,user_id,user_session", *rows)
     assert shop.orders.select("category", "items", "revenue").rows() == [("9007199254740993", 2, 19)]
     assert shop.events["activities"].to_list() == [["item=1", "category=9007199254740993"], [], []]
 
@@ -142,9 +134,7 @@ def test_a_spreadsheets_export_gives_the_clean_files_result(read, tmp_path, enco
 @pytest.mark.parametrize("save", ["write_parquet", "write_ndjson", "write_json", "write_excel"])
 def test_every_container_gives_the_same_result(read, tmp_path, save):
     clean = read(*CLEAN)
-    table = pl.read_csv(
-        tmp_path / "events.csv", schema_overrides={"user_id": pl.String}, try_parse_dates=True
-    )
+    table = pl.read_csv(tmp_path / "events.csv", schema_overrides={"user_id": pl.String}, try_parse_dates=True)
     with (tmp_path / "saved").open("wb") as file:
         getattr(table, save)(file)
     assert same(prepare(tmp_path / "saved"), clean)
@@ -187,9 +177,7 @@ def test_a_late_date_settles_day_and_month_for_the_whole_file(read):
         at("10:00", 4),
         at("10:00", 25),
     ]
-    assert read(HEADER, "a,04/03/2026 10:00,view", date_order="day-first").events["time"].to_list() == [
-        at("10:00", 4)
-    ]
+    assert read(HEADER, "a,04/03/2026 10:00,view", date_order="day-first").events["time"].to_list() == [at("10:00", 4)]
 
 
 @pytest.mark.parametrize(
@@ -234,9 +222,7 @@ def test_a_catalogue_gives_pages_and_orders_their_category(read, tmp_path):
         f"a,2026-03-03 10:0{minute},view,{url},"
         for minute, url in enumerate(["/shelter/dome", "/red-boat", "/x12", "/p?sku=a7", "/other"])
     ]
-    shop = read(
-        "user_id,timestamp,event,url,item", *rows, "a,2026-03-03 10:09,purchase,,A7", catalogue=str(catalogue)
-    )
+    shop = read("user_id,timestamp,event,url,item", *rows, "a,2026-03-03 10:09,purchase,,A7", catalogue=str(catalogue))
     assert shop.events["activities"].list.last().to_list() == [
         "tents",
         "kayaks",

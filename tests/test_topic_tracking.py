@@ -32,9 +32,7 @@ def planted(tmp_path_factory):
 @pytest.fixture(scope="module")
 def steps():
     random = np.random.default_rng(0)
-    return [
-        csr_array(random.poisson(0.2, (700, 500)) * (random.random((700, 1)) < real)) for real in (0, 0.3, 1)
-    ]
+    return [csr_array(random.poisson(0.2, (700, 500)) * (random.random((700, 1)) < real)) for real in (0, 0.3, 1)]
 
 
 @pytest.mark.parametrize("method", ["cvb0", "gibbs"])
@@ -65,15 +63,11 @@ def test_tracking_predicts_the_purchase_better_than_either_lda(planted):
 @pytest.mark.parametrize("method", ["cvb0", "gibbs"])
 def test_threads_and_spilling_do_not_change_the_result(steps, method):
     options = [{"n_jobs": 1}, {"n_jobs": 2}, {"n_jobs": 5, "state_mb": 0}]
-    first, *others = (
-        TopicTrackingModel(12, method, 7, 0, random_state=4, **option).fit(steps) for option in options
-    )
+    first, *others = (TopicTrackingModel(12, method, 7, 0, random_state=4, **option).fit(steps) for option in options)
     for other in others:
         np.testing.assert_array_equal(first.components_, other.components_)
         np.testing.assert_array_equal(first.transform(steps), other.transform(steps))
-    assert not np.array_equal(
-        first.components_, clone(first).set_params(random_state=5).fit(steps).components_
-    )
+    assert not np.array_equal(first.components_, clone(first).set_params(random_state=5).fit(steps).components_)
 
 
 def test_rows_are_distributions_and_a_dummy_keeps_the_mix_before_it(steps):

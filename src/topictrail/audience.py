@@ -18,9 +18,7 @@ def build_audience(workspace: Workspace, selection: Selection) -> pl.DataFrame:
     release = workspace.published("shop")
     scores, chance = release.scan("scores"), pl.col("purchase_probability")
     if selection.category is not None:
-        matches = [
-            pl.col(f"category{rank}").str.to_lowercase() == selection.category.lower() for rank in _RANKS
-        ]
+        matches = [pl.col(f"category{rank}").str.to_lowercase() == selection.category.lower() for rank in _RANKS]
         scores = scores.filter(pl.any_horizontal(matches)).with_columns(
             pl.coalesce(
                 pl.when(match).then(f"{name}{rank}") for match, rank in zip(matches, _RANKS, strict=True)
@@ -29,11 +27,10 @@ def build_audience(workspace: Workspace, selection: Selection) -> pl.DataFrame:
         )
         chance *= pl.col("category_probability")
         if scores.head(1).collect().is_empty():
-            known = (
-                release.table("orders")["category"].drop_nulls().value_counts(sort=True)["category"].head(12)
-            )
+            known = release.table("orders")["category"].drop_nulls().value_counts(sort=True)["category"].head(12)
             raise InputError(
-                f"No visitor is likely to buy the category {selection.category!r}. The commonest are: {', '.join(known) or 'none'}."
+                f"No visitor is likely to buy the category {selection.category!r}. "
+                f"The commonest are: {', '.join(known) or 'none'}."
             )
     if selection.intent is not None:
         if selection.intent not in (ids := release.table("intents")["intent"]):
@@ -50,9 +47,7 @@ def build_audience(workspace: Workspace, selection: Selection) -> pl.DataFrame:
         pl.col("purchase_probability") >= selection.min_probability,
         ~pl.col("visitor").is_in(left_out.implode()),
     )
-    ranked = (
-        scores.sort(chance, "visitor", descending=[True, False]).head(selection.top or 2**32 - 1).collect()
-    )
+    ranked = scores.sort(chance, "visitor", descending=[True, False]).head(selection.top or 2**32 - 1).collect()
 
     # Not the hash that partitions visitors, and not keyed: a rebuilt workspace must keep its control group.
     draws = pl.Series(
@@ -60,7 +55,6 @@ def build_audience(workspace: Workspace, selection: Selection) -> pl.DataFrame:
         dtype=pl.UInt64,
     )
     names = release.table("intents").select("intent", intent_name="name")
-    return ranked.join(names, on="intent", how="left", maintain_order="left").select(
-        "visitor", "purchase_probability", "category", "category_probability", "intent", "intent_name", "reason", "as_of",
-        holdout=draws / 2.0**64 < selection.holdout,
-    ).with_row_index("rank", 1)  # fmt: skip
+    columns = ("visitor", "purchase_probability", "category", "category_probability", "intent", "intent_name", "reason")
+    named = ranked.join(names, on="intent", how="left", maintain_order="left")
+    return named.select(*columns, "as_of", holdout=draws / 2.0**64 < selection.holdout).with_row_index("rank", 1)

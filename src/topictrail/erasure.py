@@ -24,21 +24,14 @@ def forget(workspace: Workspace, visitors: list[str]) -> int:
         releases = workspace.releases()
         ids = [*visitors, *_devices(workspace, visitors)]
         theirs = pl.col("visitor").is_in(ids)
-        orders = {
-            order
-            for release in releases
-            for order in release.scan("orders").filter(theirs).collect()["order"]
-        }
+        orders = {order for release in releases for order in release.scan("orders").filter(theirs).collect()["order"]}
         marks = workspace.fingerprints([*ids, *(f"order:{order}" for order in orders)])
         write_json(workspace.path / "forgotten.json", sorted({*workspace.forgotten(), *marks}))
 
         for step in list(workspace.cache.iterdir()):
             remove(step)
         stored = {
-            batch.key: batch
-            for release in releases
-            for source in release.store.sources
-            for batch in source.batches
+            batch.key: batch for release in releases for source in release.store.sources for batch in source.batches
         }
         cleaned = {key: _clean_batch(workspace, batch) for key, batch in stored.items()}
         for release in releases:
@@ -74,9 +67,7 @@ def _clean_batch(workspace: Workspace, batch: Batch) -> Batch:
     return Batch.model_validate(read_json(workspace.store / key / "batch.json"))
 
 
-def _clean_release(
-    workspace: Workspace, release: Release, theirs: pl.Expr, cleaned: dict[str, Batch]
-) -> None:
+def _clean_release(workspace: Workspace, release: Release, theirs: pl.Expr, cleaned: dict[str, Batch]) -> None:
     for path in filter(Path.is_file, release.path.rglob("*.parquet")):
         table = scan(path)
         if "visitor" in table.collect_schema() and len(table.filter(theirs).head(1).collect()):

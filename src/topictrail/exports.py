@@ -27,9 +27,5 @@ def export(table: pl.DataFrame, path: Path) -> None:
         # A spreadsheet runs a cell that starts like a formula. An apostrophe makes it text.
         inert = table.with_columns(pl.selectors.string().str.replace(r"^(\s*[-=+@＝＋－＠]|[\t\r])", "'$1"))
         # Without a byte-order mark, Excel guesses the encoding. With one, some programs misread the first name.
-        is_ascii = not any(
-            column.str.contains(r"[^\x00-\x7f]").any() for column in inert.select(pl.selectors.string())
-        )
-        inert.write_csv(
-            temporary, include_bom=not is_ascii, datetime_format="%Y-%m-%dT%H:%M:%SZ", float_precision=6
-        )
+        is_ascii = not any(column.str.contains(r"[^\x00-\x7f]").any() for column in inert.select(pl.selectors.string()))
+        inert.write_csv(temporary, include_bom=not is_ascii, datetime_format="%Y-%m-%dT%H:%M:%SZ", float_precision=6)

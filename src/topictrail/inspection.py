@@ -30,7 +30,10 @@ _SAMPLED_FILES = 6
 _SAMPLED_BYTES = 48 * 1024**2
 _SAMPLED_ROWS = 300_000
 _LIKELY = {
-    "purchase_url": r"thank[-_]?(?:s|you)|order[-_/]?(?:complete|confirm|receiv|success|placed)|checkout/(?:\w+/)?(?:complete|success|confirm|finish)|receipt|danke|merci",
+    "purchase_url": (
+        r"thank[-_]?(?:s|you)|order[-_/]?(?:complete|confirm|receiv|success|placed)|checkout/(?:\w+/)?"
+        r"(?:complete|success|confirm|finish)|receipt|danke|merci"
+    ),
     "cart_url": r"add[-_]?to[-_]?(?:cart|basket|bag)|(?:cart|basket|bag|warenkorb|panier)/add",
     "search_url": r"search|suche|recherche|[?&]q=",
 }
@@ -43,10 +46,10 @@ def whole_ledger(scratch: Scratch) -> dict[str, Any]:
 def kept_events(scratch: Scratch) -> pl.DataFrame:
     schema = pl.Schema(
         {
-            "visitor": pl.String,
+            "visitor": pl.String(),
             "time": TIME,
-            "event": pl.String,
-            "url": pl.String,
+            "event": pl.String(),
+            "url": pl.String(),
             "activities": pl.List(pl.String),
         }
     )
@@ -89,10 +92,7 @@ def all_dropped(scratch: Scratch) -> pl.DataFrame:
 @contextmanager
 def sampled(files: list[Path], settings: ShopSettings) -> Iterator[tuple[Scratch, bool]]:
     """The start of a few of the files, and whether that is all there is."""
-    chosen = [
-        files[place]
-        for place in np.unique(np.linspace(0, len(files) - 1, _SAMPLED_FILES).round().astype(int))
-    ]
+    chosen = [files[place] for place in np.unique(np.linspace(0, len(files) - 1, _SAMPLED_FILES).round().astype(int))]
     with tempfile.TemporaryDirectory(prefix="topictrail-") as folder:
         heads = {
             _head(path, Path(folder, f"{place}-{path.name}"), len(chosen), settings): path
@@ -120,9 +120,7 @@ def describe(scratch: Scratch, files: list[Path], is_whole: bool, settings: Shop
         *(f"  {count:>10,}  {reason}" for reason, count in rows["dropped"].items()),
     ]
     counted, likely = facts(sources), {}
-    if unknown := [
-        name.removeprefix("event:") for name, _ in counted.most_common() if name.startswith("event:")
-    ][:8]:
+    if unknown := [name.removeprefix("event:") for name, _ in counted.most_common() if name.startswith("event:")][:8]:
         lines.append(f"Events that are not used: {', '.join(unknown)}")
     if scratch.partitions:
         batches, kept = [batch for _, batch in scratch.store.batches()], ledger(sources)["kept"]
@@ -130,12 +128,11 @@ def describe(scratch: Scratch, files: list[Path], is_whole: bool, settings: Shop
             min(batch.first for batch in batches if batch.first),
             max(batch.last for batch in batches if batch.last),
         )
-        lines.append(
-            f"Time: {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC. {_zone(files[0], settings)}"
-        )
+        lines.append(f"Time: {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC. {_zone(files[0], settings)}")
         by_user, by_address = counted["by user id"] / kept, counted["by address"] / kept
         lines.append(
-            f"Identity: {by_user:.0%} by user id, {1 - by_user - by_address:z.0%} by cookie or device id, {by_address:.0%} by address and browser"
+            f"Identity: {by_user:.0%} by user id, {1 - by_user - by_address:z.0%} by cookie or device id, "
+            f"{by_address:.0%} by address and browser"
         )
         lines += [
             *(f"  {note}" for note in identity_notes(sources)),
@@ -150,11 +147,7 @@ def describe(scratch: Scratch, files: list[Path], is_whole: bool, settings: Shop
         lines += ["Commonest URL shapes:"] * bool(len(shapes)) + [
             f"  {hits:>10,}  {shape}" for shape, hits in shapes.head(12).rows()
         ]
-        likely = (
-            _likely_patterns(pages)
-            if any(source.is_log for source in sources) or not counted["purchases"]
-            else {}
-        )
+        likely = _likely_patterns(pages) if any(source.is_log for source in sources) or not counted["purchases"] else {}
     lines += [
         f"Likely {setting.replace('_url', '')} URL: {pattern} ({hits:,} hits)"
         for setting, (pattern, hits) in likely.items()
@@ -178,9 +171,7 @@ def _head(path: Path, copy: Path, files: int, settings: ShopSettings) -> Path:
 
 def _zone(path: Path, settings: ShopSettings) -> str:
     offsets = sorted(
-        set(
-            re.findall(r"\d\d:\d\d:\d\d(?:\.\d+)? ?([-+]\d\d:?\d\d|Z|UTC)", sniff(path, settings.encoding)[1])
-        )
+        set(re.findall(r"\d\d:\d\d:\d\d(?:\.\d+)? ?([-+]\d\d:?\d\d|Z|UTC)", sniff(path, settings.encoding)[1]))
     )
     return (
         f"Written with the zone {', '.join(offsets[:4])}."
@@ -212,9 +203,7 @@ def _likely_patterns(pages: pl.DataFrame) -> dict[str, tuple[str, int]]:
     return likely
 
 
-def _config(
-    likely: dict[str, tuple[str, int]], unknown_events: list[str], settings: ShopSettings
-) -> Iterator[str]:
+def _config(likely: dict[str, tuple[str, int]], unknown_events: list[str], settings: ShopSettings) -> Iterator[str]:
     yield "# A config to start from. Save it as topictrail.toml, check it, and pass it with --config."
     examples: dict[str, Any] = {
         "purchase_url": "^/checkout/complete",
@@ -224,13 +213,12 @@ def _config(
         "timezone": "UTC",
     }
     for setting in dict.fromkeys([*likely, *examples]):
-        chosen = (
-            getattr(settings, setting)
-            if setting in settings.model_fields_set
-            else likely.get(setting, [None])[0]
-        )
+        chosen = getattr(settings, setting) if setting in settings.model_fields_set else likely.get(setting, [None])[0]
         yield f"# {ShopSettings.model_fields[setting].description}"
-        yield f"{'' if chosen else '# '}{setting} = {json.dumps(chosen or examples[setting], ensure_ascii=False, default=str)}"
+        yield (
+            f"{'' if chosen else '# '}{setting} = "
+            f"{json.dumps(chosen or examples[setting], ensure_ascii=False, default=str)}"
+        )
     if unknown_events:
         yield from ("", "# Each may be view, search, cart or purchase.", "# [event_names]")
         yield from (f'# {json.dumps(name, ensure_ascii=False)} = "view"' for name in unknown_events)

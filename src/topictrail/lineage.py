@@ -7,6 +7,7 @@ import polars as pl
 from scipy.optimize import linear_sum_assignment
 
 from topictrail.readers.distinct import positions
+from topictrail.readers.spellings import TIME
 
 _SAME_TOPIC = 0.5
 """The least cosine at which a topic is still the one it was."""
@@ -33,40 +34,26 @@ def pair_up(earlier: np.ndarray, later: np.ndarray) -> tuple[dict[int, int], np.
     cosines = _unit(later) @ _unit(earlier).T
     rows, columns = linear_sum_assignment(cosines, maximize=True)
     pairs = zip(rows.tolist(), columns.tolist(), strict=True)
-    return {row: column for row, column in pairs if cosines[row, column] >= _SAME_TOPIC}, cosines[
-        rows, columns
-    ]
+    return {row: column for row, column in pairs if cosines[row, column] >= _SAME_TOPIC}, cosines[rows, columns]
 
 
-def succeed(
-    earlier: np.ndarray | None, earlier_ids: list[int], later: np.ndarray, next_id: int
-) -> Succession:
+def succeed(earlier: np.ndarray | None, earlier_ids: list[int], later: np.ndarray, next_id: int) -> Succession:
     """Give `later`'s rows the ids of the topics that they continue, and new ids to the rest."""
     pairs, cosines = pair_up(earlier, later) if earlier is not None else ({}, None)
     new_rows = [row for row in range(len(later)) if row not in pairs]
     born = dict(zip(new_rows, range(next_id, next_id + len(new_rows)), strict=True))
     ids = [born[row] if row in born else earlier_ids[pairs[row]] for row in range(len(later))]
     agreement = None if cosines is None else round(float(cosines.mean()), 4)
-    return Succession(
-        ids, next_id + len(born), list(born.values()), sorted(set(earlier_ids) - set(ids)), agreement
-    )
+    return Succession(ids, next_id + len(born), list(born.values()), sorted(set(earlier_ids) - set(ids)), agreement)
 
 
-def extend_history(
-    history: pl.DataFrame | None, succession: Succession, names: list[str], time: Any
-) -> pl.DataFrame:
+def extend_history(history: pl.DataFrame | None, succession: Succession, names: list[str], time: Any) -> pl.DataFrame:
     """`id`, `change` ("born" or "retired"), `name` and `time`, with this succession's rows added."""
-    schema = pl.Schema(
-        {"id": pl.Int32, "change": pl.String, "name": pl.String, "time": pl.Datetime("us", "UTC")}
-    )
+    schema = pl.Schema({"id": pl.Int32(), "change": pl.String(), "name": pl.String(), "time": TIME})
     known = dict(history.select("id", "name").rows()) if history is not None else {}
     known |= dict(zip(succession.ids, names, strict=True))
-    changes = [(topic, "born") for topic in succession.born] + [
-        (topic, "retired") for topic in succession.retired
-    ]
-    rows = pl.DataFrame(
-        [(topic, change, known[topic], time) for topic, change in changes], schema, orient="row"
-    )
+    changes = [(topic, "born") for topic in succession.born] + [(topic, "retired") for topic in succession.retired]
+    rows = pl.DataFrame([(topic, change, known[topic], time) for topic, change in changes], schema, orient="row")
     return rows if history is None else pl.concat([history, rows])
 
 
@@ -84,9 +71,7 @@ def name_topics(scores: np.ndarray, terms: pl.Series) -> list[str]:
         chosen: list[str] = []
         for term, score in zip(terms.gather(columns), row[columns], strict=True):
             repeats = any(set(term.split()) <= set(other.split()) for other in chosen)
-            if not chosen or (
-                score > 0.1 * row[columns[0]] and not repeats and len(", ".join([*chosen, term])) <= 60
-            ):
+            if not chosen or (score > 0.1 * row[columns[0]] and not repeats and len(", ".join([*chosen, term])) <= 60):
                 chosen.append(term)
         names.append(", ".join(chosen[:3]))
     return names

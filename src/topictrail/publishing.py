@@ -29,17 +29,14 @@ def publish(workspace: Workspace, draft: Draft) -> Release:
             if change["fit"] != latest.summary["changes"][topics]["fit"]
         }
         summary["since"] = (
-            {"release": latest.number, "rows": summary["rows"]["read"] - latest.summary["rows"]["read"]}
-            | counts
-            | news
+            {"release": latest.number, "rows": summary["rows"]["read"] - latest.summary["rows"]["read"]} | counts | news
         )
     with new_folder(path) as folder:
         for name, parts in draft.tables.items():
             for number, part in enumerate(parts):
                 link(
                     part,
-                    folder
-                    / (f"{name}.parquet" if len(parts) == 1 else f"{name}.parquet/part-{number:03}.parquet"),
+                    folder / (f"{name}.parquet" if len(parts) == 1 else f"{name}.parquet/part-{number:03}.parquet"),
                 )
         for model in draft.models:
             link(model.path, folder / "models" / model.name)
@@ -63,17 +60,13 @@ def republish(workspace: Workspace) -> Release:
         link(latest.path, folder)
         # After a rollback, the newest release is the one that knows everything that has been read.
         models = {
-            name: entry
-            for name, entry in newest.state["models"].items()
-            if name in ("read_documents", "count_terms")
+            name: entry for name, entry in newest.state["models"].items() if name in ("read_documents", "count_terms")
         }
         for name in models:
             remove(folder / "models" / name)
             link(newest.path / "models" / name, folder / "models" / name)
         carried = {key: newest.state[key] for key in ("store", "next_ids") if key in newest.state}
-        write_json(
-            folder / "state.json", latest.state | carried | {"models": latest.state["models"] | models}
-        )
+        write_json(folder / "state.json", latest.state | carried | {"models": latest.state["models"] | models})
         present(workspace, folder, _stamped(latest.summary, path))
     workspace.switch_to(path)
     return Release(path)
@@ -88,9 +81,7 @@ def present(workspace: Workspace, folder: Path, summary: dict[str, Any]) -> None
             table = release.table(f"{topic}s")
             table = table if "suggested_name" in table else table.with_columns(suggested_name="name")
             given = pl.col(topic).cast(pl.String).replace_strict(names, default=None, return_dtype=pl.String)
-            rewrite(
-                folder / f"{topic}s.parquet", table.with_columns(name=pl.coalesce(given, "suggested_name"))
-            )
+            rewrite(folder / f"{topic}s.parquet", table.with_columns(name=pl.coalesce(given, "suggested_name")))
     write_json(folder / "artifacts.json", describe_artifacts(release))
     with replacing(folder / "report.html") as report:
         report.write_text(render_report(release), "utf-8")
@@ -103,12 +94,11 @@ def name_topic(workspace: Workspace, topic: str, number: int, name: str) -> Rele
         ids = latest.table(f"{topic}s")[topic].to_list() if f"{topic}s" in latest.tables else []
         if number not in ids:
             raise InputError(
-                f"{workspace.path}: there is no {topic} {number}. Its {topic}s are: {', '.join(map(str, ids)) or 'none'}."
+                f"{workspace.path}: there is no {topic} {number}. Its {topic}s are: "
+                f"{', '.join(map(str, ids)) or 'none'}."
             )
         names = workspace.names()
-        names[topic] = {
-            key: value for key, value in (names[topic] | {str(number): name.strip()}).items() if value
-        }
+        names[topic] = {key: value for key, value in (names[topic] | {str(number): name.strip()}).items() if value}
         write_json(workspace.path / "names.json", names)
         return republish(workspace)
 
@@ -123,13 +113,9 @@ def _stamped(summary: dict[str, Any], path: Path) -> dict[str, Any]:
 
 
 def _add_theme_shares(release: Release) -> None:
-    by_day = (
-        release.scan("document_themes").drop_nulls("theme").group_by("theme", day=pl.col("time").dt.date())
-    )
+    by_day = release.scan("document_themes").drop_nulls("theme").group_by("theme", day=pl.col("time").dt.date())
     counts, documents = by_day.agg(documents=pl.len()).collect(), pl.col("documents")
-    shares = counts.drop_nulls("day").select(
-        "day", "theme", documents, share=documents / documents.sum().over("day")
-    )
+    shares = counts.drop_nulls("day").select("day", "theme", documents, share=documents / documents.sum().over("day"))
     shares.sort("day", "theme").write_parquet(release.path / "theme_shares.parquet")
     totals = counts.group_by("theme").agg(documents.sum()).with_columns(share=documents / documents.sum())
     themes = release.table("themes").join(totals, on="theme", how="left", maintain_order="left").fill_null(0)

@@ -99,9 +99,9 @@ class ActivitySettings(TableSettings):
 
 
 class SessionSettings(Settings):
-    session_gap_minutes: float = Field(30, ge=0.1)
+    session_gap_minutes: float = Field(default=30, ge=0.1)
     """A longer pause ends a session."""
-    history_days: int | None = Field(None, ge=1)
+    history_days: int | None = Field(default=None, ge=1)
     """Events this much older than the newest are dropped, and in time deleted. By default all are kept."""
 
     @property
@@ -110,14 +110,14 @@ class SessionSettings(Settings):
 
 
 class SeedSettings(Settings):
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     """The same seed and input give the same results."""
 
 
 class SequenceSettings(Settings):
-    steps: int = Field(10, ge=2, le=50)
+    steps: int = Field(default=10, ge=2, le=50)
     """The sessions in a sequence, after padding."""
-    dummy_tokens: int = Field(0, ge=0)
+    dummy_tokens: int = Field(default=0, ge=0)
     """Tokens in a dummy session. The paper's have some; with 0 a dummy carries no evidence."""
 
 
@@ -135,9 +135,9 @@ class ThemeSettings(SeedSettings):
     """Rotate all themes at once, or one at a time by P(w)-weighted kurtosis."""
     weighting: Literal["auto", "damped", "paper"] = "auto"
     """Damped term counts, or the paper's reading. With auto, the paper's is for bag-of-words files alone."""
-    half_life_days: float | None = Field(None, gt=0)
+    half_life_days: float | None = Field(default=None, gt=0)
     """A document's weight in the themes halves in this time. By default none fades."""
-    max_terms: int = Field(50_000, ge=10, le=1_000_000)
+    max_terms: int = Field(default=50_000, ge=10, le=1_000_000)
     """The themes know this many terms at most: the commonest so far."""
 
 
@@ -147,11 +147,11 @@ class DocumentThemeSettings(ThemeSettings):
 
 
 class PredictionSettings(SeedSettings):
-    horizon_days: float = Field(7, gt=0)
+    horizon_days: float = Field(default=7, gt=0)
     """The purchase probability is for this many days ahead."""
-    backtest_every_days: float = Field(7, ge=0)
+    backtest_every_days: float = Field(default=7, ge=0)
     """Repeat the backtest when the data has moved on by this much."""
-    training_sample: int = Field(120_000, ge=1000)
+    training_sample: int = Field(default=120_000, ge=1000)
     """The most moments that predictors are trained, or tested, on."""
 
 
@@ -163,9 +163,9 @@ class TokenSettings(Settings):
 
 
 class RunSettings(Settings):
-    keep_releases: int = Field(7, ge=1)
+    keep_releases: int = Field(default=7, ge=1)
     """Older releases, and the cache that only they use, are deleted."""
-    memory_gb: float = Field(4, ge=1)
+    memory_gb: float = Field(default=4, ge=1)
     """Sizes the partitions, and the memory past which DuckDB and the topic model spill to disk."""
 
 
@@ -200,21 +200,19 @@ class Selection(Settings):
     """Visitors with this among their three likeliest categories, ranked by the chance that they buy it."""
     intent: int | None = None
     """Visitors whose current intent has this id."""
-    min_probability: float = Field(0, ge=0, le=1)
+    min_probability: float = Field(default=0, ge=0, le=1)
     """The least purchase probability, from 0 to 1."""
-    top: int | None = Field(None, ge=1)
+    top: int | None = Field(default=None, ge=1)
     """At most this many visitors."""
-    exclude_buyers_days: float = Field(7, ge=0)
+    exclude_buyers_days: float = Field(default=7, ge=0)
     """Leave out those who ordered in this many days before the data ends."""
     suppress: Path | None = None
     """A file of visitor ids to leave out: one a line, or a table with a visitor or user_id column."""
-    holdout: float = Field(0.1, ge=0, lt=1)
+    holdout: float = Field(default=0.1, ge=0, lt=1)
     """The share to mark as a control group. A visitor stays on the same side from one export to the next."""
 
 
-def layered(
-    kind: type[Group], remembered: dict[str, Any], config: Path | None, given: Settings | None
-) -> Group:
+def layered(kind: type[Group], remembered: dict[str, Any], config: Path | None, given: Settings | None) -> Group:
     """Settings that were given override the config file's, which override the workspace's."""
     values = remembered | (_read_config(config) if config else {})
     values |= given.model_dump(exclude_unset=True) if given else {}
@@ -250,7 +248,5 @@ def _read_config(path: Path) -> dict[str, Any]:
     try:
         values = tomllib.loads(path.read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
-        raise InputError(
-            f"{path}: cannot be read as TOML ({error}). Correct it, or leave out --config."
-        ) from None
+        raise InputError(f"{path}: cannot be read as TOML ({error}). Correct it, or leave out --config.") from None
     return anchored({name.replace("-", "_"): value for name, value in values.items()}, path.resolve().parent)

@@ -29,7 +29,10 @@ _BRANDS = [
 _FACETS = ["lightweight", "waterproof", "budget", "family", "winter", "compact", "ultralight", "recycled"]
 _BROWSERS = [
     "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/130.0.0.0 Safari/537.36",
-    "Mozilla/5.0 (iPhone; CPU iPhone OS 18_1 like Mac OS X) AppleWebKit/605.1.15 (KHTML, like Gecko) Version/18.1 Mobile/15E148 Safari/604.1",
+    (
+        "Mozilla/5.0 (iPhone; CPU iPhone OS 18_1 like Mac OS X) AppleWebKit/605.1.15 (KHTML, "
+        "like Gecko) Version/18.1 Mobile/15E148 Safari/604.1"
+    ),
     "Mozilla/5.0 (X11; Linux x86_64; rv:132.0) Gecko/20100101 Firefox/132.0",
 ]
 _CRAWLER = "Mozilla/5.0 (compatible; ExampleBot/2.1; +https://bot.example/)"
@@ -113,9 +116,7 @@ def simulate(shop: SimulatedShop) -> Simulation:
             "visitor": owner[session].astype(np.int32),
             "second": (start[session] + seconds - seconds[firsts][session]).astype(np.int32),
             "kind": kind,
-            "intent": np.where(astray, random.integers(0, shop.intents, count), intent[session]).astype(
-                np.int16
-            ),
+            "intent": np.where(astray, random.integers(0, shop.intents, count), intent[session]).astype(np.int16),
             "product": (shop.products ** random.random(count) - 1).astype(np.int32),
             "facet": random.integers(0, 3, count, np.int8),
         }
@@ -132,9 +133,7 @@ def simulate(shop: SimulatedShop) -> Simulation:
         .filter(pl.col("second") < shop.days * 86_400)
         .sort("second", maintain_order=True)
     )
-    truth = pl.DataFrame(
-        {"visitor": owner, "start": start, "intent": intent, "steps_left": steps_left, "buyer": buyer}
-    )
+    truth = pl.DataFrame({"visitor": owner, "start": start, "intent": intent, "steps_left": steps_left, "buyer": buyer})
     truth = truth.select("visitor", _time("start"), "intent", pl.when("buyer").then("steps_left")).filter(
         start < shop.days * 86_400
     )
@@ -162,9 +161,7 @@ def write_logs(simulation: Simulation, folder: Path, days_in_a_file: int = 1) ->
     visitor = pl.col("visitor")
     # From the range that is set aside for benchmarks. Browser builds tell apart those who share an address.
     address = pl.format("198.{}.{}.{}", 18 + visitor // 65_536 % 2, visitor // 256 % 256, visitor % 256)
-    browser = pl.lit(pl.Series(_BROWSERS)).gather(visitor % len(_BROWSERS)) + pl.format(
-        ".{}", visitor // 131_072
-    )
+    browser = pl.lit(pl.Series(_BROWSERS)).gather(visitor % len(_BROWSERS)) + pl.format(".{}", visitor // 131_072)
     line = pl.format(
         '{} - - [{} +0000] "GET {} HTTP/1.1" 200 {} "https://shop.example/" "{}"',
         address,

@@ -58,9 +58,7 @@ class Themes:
         """Ready for documents under a new vocabulary."""
         columns = positions(terms, self.terms)
         baseline = np.where(columns >= 0, self.baseline[columns], 0)
-        return replace(
-            self, model=copy.copy(self.model).select_terms(columns), terms=terms, baseline=baseline
-        )
+        return replace(self, model=copy.copy(self.model).select_terms(columns), terms=terms, baseline=baseline)
 
     def nearness(self, counts: csr_array) -> np.ndarray:
         """Each document's cosine with each theme's prototype."""
@@ -73,11 +71,11 @@ class Themes:
         return nearest.select(pl.when(pl.col("weight") > 0).then(pl.all()))
 
 
-def new_model(count: int, settings: ThemeSettings, **options: str) -> IndependentTopicAnalysis:
+def new_model(count: int, settings: ThemeSettings, **options: Any) -> IndependentTopicAnalysis:
     weighting = "paper" if settings.weighting == "paper" else "damped"
     return IndependentTopicAnalysis(
         count, random_state=settings.seed, rotation=settings.rotation, weighting=weighting, **options
-    )  # type: ignore[arg-type]
+    )
 
 
 def commonest(counts: np.ndarray, most: int) -> np.ndarray:
@@ -148,9 +146,9 @@ def write_themes(
     themes.save(folder)
     components = themes.model.components_
     names, leading = lineage.name_topics(components, themes.terms), lineage.leading(components)
-    pl.DataFrame({"theme": themes.ids, "name": names, "kurtosis": themes.model.kurtosis_}).sort(
-        "theme"
-    ).write_parquet(folder / "themes.parquet")
+    pl.DataFrame({"theme": themes.ids, "name": names, "kurtosis": themes.model.kurtosis_}).sort("theme").write_parquet(
+        folder / "themes.parquet"
+    )
     terms = {
         "theme": np.repeat(themes.ids, leading.shape[1]),
         "term": themes.terms.gather(leading.ravel()),
@@ -159,9 +157,7 @@ def write_themes(
     pl.DataFrame(terms).filter(pl.col("weight") > 0).sort("theme", maintain_order=True).write_parquet(
         folder / "theme_terms.parquet"
     )
-    history = (
-        read(earlier / "history.parquet") if earlier and (earlier / "history.parquet").exists() else None
-    )
+    history = read(earlier / "history.parquet") if earlier and (earlier / "history.parquet").exists() else None
     lineage.extend_history(history, succession, names, now).write_parquet(folder / "history.parquet")
 
 

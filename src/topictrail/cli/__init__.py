@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 
 from cyclopts import App, Parameter
@@ -16,17 +17,9 @@ app = App(
     help_format="plaintext",
     default_parameter=Parameter(negative=(), show_choices=False),
 )
-_COMMANDS = (
-    flows.demo,
-    flows.run,
-    flows.themes,
-    using.inspect,
-    using.score,
-    using.audience,
-    using.serve,
-    flows.schedule,
-)
-for _place, _command in enumerate((*_COMMANDS, caring.name, caring.rollback, caring.forget)):
+_COMMANDS: list[Callable[..., None]] = [flows.demo, flows.run, flows.themes, flows.schedule]
+_COMMANDS += [using.inspect, using.score, using.audience, using.serve, caring.name, caring.rollback, caring.forget]
+for _place, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_place)
 
 

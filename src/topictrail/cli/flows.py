@@ -31,7 +31,7 @@ def demo(
         "cart_url": simulator.CART_URL,
         "orders": [str(data / "orders.csv")],
     }
-    given = ShopSettings(**simulated | (settings.model_dump(exclude_unset=True) if settings else {}))
+    given = ShopSettings.model_validate(simulated | (settings.model_dump(exclude_unset=True) if settings else {}))
     run(str(data / "logs"), workspace=workspace, config=config, settings=given)
 
 
@@ -51,6 +51,7 @@ def run(
         force: Publish even if orders have vanished or far fewer rows than usual could be read.
     """
     folder = Workspace.at(workspace)
+    find_files(filter(None, settings.orders if settings else []))
     _launch("shop", inputs, folder, folder.settings(ShopSettings, config, settings), refit=refit, force=force)
 
 
@@ -121,22 +122,16 @@ def schedule(
         ),
         timezone,
         port,
-        lambda address: print(
-            f"Serving both flows. Prefect's UI is at {address}. Stop with Ctrl-C.", flush=True
-        ),
+        lambda address: print(f"Serving both flows. Prefect's UI is at {address}. Stop with Ctrl-C.", flush=True),
     )
 
 
-def _launch(
-    kind: Kind, inputs: tuple[str, ...], workspace: Workspace, settings: RunSettings, **options: Any
-) -> None:
+def _launch(kind: Kind, inputs: tuple[str, ...], workspace: Workspace, settings: RunSettings, **options: Any) -> None:
     from topictrail.cli.printing import print_summary
     from topictrail.flows.launching import launch
 
     if not inputs and not workspace.latest():
         raise InputError("Give the files, folders or globs to read. `topictrail demo` needs none.")
-    find_files([*inputs, *getattr(settings, "orders", [])])  # A mistyped path should not wait for Prefect.
-    release, is_new = launch(
-        kind, inputs=absolute(inputs), workspace=workspace.path, settings=settings, **options
-    )
+    find_files(inputs)  # A mistyped path should not wait for Prefect.
+    release, is_new = launch(kind, inputs=absolute(inputs), workspace=workspace.path, settings=settings, **options)
     print_summary(release, is_new)

@@ -10,6 +10,4 @@ WorkspaceOption = Annotated[
     Path, Parameter(name=["--workspace", "-w"], help="The folder that holds the state and results.")
 ]
 ConfigOption = Annotated[Path | None, Parameter(help="A TOML file of settings.")]
-Flattened = Parameter(
-    name="*", group="Settings (the workspace remembers them)", negative_bool="no-", negative=None
-)
+Flattened = Parameter(name="*", group="Settings (the workspace remembers them)", negative_bool="no-", negative=None)

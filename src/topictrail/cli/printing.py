@@ -19,18 +19,14 @@ def print_summary(path: Path, is_new: bool) -> None:
     rows = summary["rows"]
     dropped = ", ".join(f"{count:,} {reason}" for reason, count in rows["dropped"].items())
     counts = ", ".join(
-        f"{summary[name]:,} {name}"
-        for name in ("visitors", "sessions", "orders", "documents")
-        if name in summary
+        f"{summary[name]:,} {name}" for name in ("visitors", "sessions", "orders", "documents") if name in summary
     )
     lines = [
         f"Release {summary['release']}: {counts}"
         if is_new
         else f"Nothing new. Release {summary['release']} stands: {counts}"
     ]
-    lines.append(
-        f"Rows: {rows['read']:,} read, {rows['kept']:,} kept" + (f"; dropped {dropped}" if dropped else "")
-    )
+    lines.append(f"Rows: {rows['read']:,} read, {rows['kept']:,} kept" + (f"; dropped {dropped}" if dropped else ""))
     for topic in ("intent", "theme"):
         if table := artifacts.get(f"{topic}s", {}).get("rows"):
             lines += [
@@ -38,9 +34,7 @@ def print_summary(path: Path, is_new: bool) -> None:
                 f"{topic.capitalize()}s"
                 + (f" (the largest {_MOST_TOPICS} of {len(table)})" if len(table) > _MOST_TOPICS else ""),
             ]
-            lines += [
-                f"  {row[topic]:>3}  {row['share']:>4.0%}  {row['name']}" for row in table[:_MOST_TOPICS]
-            ]
+            lines += [f"  {row[topic]:>3}  {row['share']:>4.0%}  {row['name']}" for row in table[:_MOST_TOPICS]]
     lines += ["", *(f"- {row['finding']}" for row in artifacts["findings"]["rows"])]
     latest = path.parents[1] / "latest"
     say("\n".join([*lines, "", f"Report: {latest / 'report.html'}", f"Tables: {latest}"]))

@@ -39,14 +39,8 @@ def inspect(
     from topictrail.shop.scratch import scratch_sessions
 
     files, like = find_files([input, *more]), Workspace.at(workspace) if workspace else None
-    chosen = (
-        like.settings(ShopSettings, config, settings) if like else layered(ShopSettings, {}, config, settings)
-    )
-    exports = {
-        path: table
-        for path, table in ((to, inspection.kept_events), (dropped, inspection.all_dropped))
-        if path
-    }
+    chosen = like.settings(ShopSettings, config, settings) if like else layered(ShopSettings, {}, config, settings)
+    exports = {path: table for path, table in ((to, inspection.kept_events), (dropped, inspection.all_dropped)) if path}
     for path in exports:
         check_target(path, files)
     if not json and not exports:

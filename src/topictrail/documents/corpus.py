@@ -18,45 +18,33 @@ def collect_documents(
     out: Path, files: list[tuple[str, str, str]], settings: TableSettings, *, previous: Path | None
 ) -> dict[str, Any]:
     """`files` holds each file's path, name and signature. A known id with other text replaces its document."""
-    before = (
+    before: dict[str, Any] = (
         read_json(previous / "facts.json")
         if previous
         else {"seen": {}, "dropped": {}, "parts": 0, "bags": [], "part_digests": [], "owners": {}}
     )
     seen = before["seen"] if before.get("settings") == settings.model_dump() else {}
     changed = {Path(path): name for path, name, signature in files if seen.get(path) != signature}
-    bags = list(
-        dict.fromkeys([*before["bags"], *(path.name for path in changed if path.name.startswith("docword."))])
-    )
+    bags = list(dict.fromkeys([*before["bags"], *(path.name for path in changed if path.name.startswith("docword."))]))
     # Each bag-of-words file counts its documents from 1, so all but the first put their name in front.
-    changed |= {
-        path: "" if path.name == bags[0] else f"{path.name}:" for path in changed if path.name in bags
-    }
+    changed |= {path: "" if path.name == bags[0] else f"{path.name}:" for path in changed if path.name in bags}
     rows = pl.concat([pl.DataFrame(schema=SCHEMA), *read_documents(changed, settings)])
     dropped = Counter(dict(rows["dropped"].drop_nulls().value_counts().rows()))
     if files and len(changed) == len(files) and (rows.is_empty() or dropped.total() > max(len(rows) / 2, 1)):
-        cause = (
-            f"most rows are dropped ({dropped.most_common(1)[0][0]})" if dropped else "it holds no documents"
-        )
-        raise InputError(
-            f"{files[0][0]}: {cause}. It needs the columns id and text, or [columns] in a config."
-        )
+        cause = f"most rows are dropped ({dropped.most_common(1)[0][0]})" if dropped else "it holds no documents"
+        raise InputError(f"{files[0][0]}: {cause}. It needs the columns id and text, or [columns] in a config.")
 
     rows = rows.filter(pl.col("dropped").is_null()).drop("dropped")
     rows = rows.with_columns(
         digest=pl.Series([xxh3_64_intdigest(text.encode()) for text in rows["text"]], dtype=pl.UInt64)
     )
-    known = (
-        current(previous, "id", "digest", "time") if previous else rows.clear().select("id", "digest", "time")
-    )
+    known = current(previous, "id", "digest", "time") if previous else rows.clear().select("id", "digest", "time")
     rows, owners = _with_own_ids(rows, known, before["owners"])
     new = rows.unique("id", keep="last", maintain_order=True)
     new = new.join(known, on=["id", "digest", "time"], how="anti", nulls_equal=True, maintain_order="left")
     new = new.with_columns(replaces=pl.col("id").is_in(known["id"].implode()))
     replaced = int(new["replaces"].sum()) + rows.n_unique(["id", "digest"]) - rows["id"].n_unique()
-    dropped += Counter(
-        {"replaced": replaced, "repeated": len(rows) - len(new) + int(new["replaces"].sum()) - replaced}
-    )
+    dropped += Counter({"replaced": replaced, "repeated": len(rows) - len(new) + int(new["replaces"].sum()) - replaced})
 
     for part in parts(previous) if previous else ():
         link(part, out / part.name)

@@ -36,9 +36,7 @@ def count_terms(out: Path, corpus: Path, settings: TokenSettings, *, previous: P
         for place, rows in enumerate(read(part).with_columns(stretch=stretch).partition_by("stretch")):
             counts, found = count_words(rows["text"], str.split if rows["counted"][0] else words)
             if not rows["counted"][0]:
-                languages = languages or recognise_languages(
-                    dict(zip(found, counts.sum(axis=0).tolist(), strict=True))
-                )
+                languages = languages or recognise_languages(dict(zip(found, counts.sum(axis=0).tolist(), strict=True)))
                 found = map_distinct(found, term_rule(languages, settings.stem), pl.String)
             found = found.replace("", None)
             terms = pl.concat([terms, found.drop_nulls().unique().sort()]).unique(maintain_order=True)

@@ -50,7 +50,7 @@ def fit_themes(
         columns = commonest(frequencies, settings.max_terms)
     counts, terms = counts[:, columns], terms.gather(columns)
     informed = np.count_nonzero(np.diff(counts.indptr))
-    if (most := min(informed, len(terms))) < (2 if settings.themes == "auto" else max(2, settings.themes)):
+    if (most := min(int(informed), len(terms))) < (2 if settings.themes == "auto" else max(2, settings.themes)):
         raise InputError(
             f"{informed:,} documents with {len(terms):,} distinct terms are too few for these themes. "
             + (f"Ask for at most {most}." if most > 1 else "Check that the text column holds the text.")
@@ -75,9 +75,7 @@ def fit_themes(
         restart = new_model(len(earlier.ids), settings, update=settings.update)
     else:
         choice = choose_count(sample, settings) if settings.themes == "auto" else None
-        restart = new_model(
-            choice["chosen"] if choice else int(settings.themes), settings, update=settings.update
-        )
+        restart = new_model(choice["chosen"] if choice else int(settings.themes), settings, update=settings.update)
 
     batch = counts if len(new) == len(documents) else counts[new]
     themes, succession = advance(
@@ -106,20 +104,12 @@ def fit_themes(
 def _examples(labelled: pl.DataFrame, themes: Themes, counts: csr_array, corpus: Path) -> pl.DataFrame:
     """Typical documents are near their theme's other documents, and also use its leading terms."""
     own = labelled["theme"].fill_null(-1).to_numpy()[:, None] == themes.ids
-    typical = labelled.with_columns(
-        typical=pl.col("weight") * (themes.model.transform(counts) * own).sum(axis=1)
-    )
+    typical = labelled.with_columns(typical=pl.col("weight") * (themes.model.transform(counts) * own).sum(axis=1))
     best = typical.drop_nulls("theme").sort("theme", "typical", "row", descending=[False, True, False])
     best = best.group_by("theme", maintain_order=True).head(4 * _EXAMPLES)
     texts = scan(parts(corpus), row_index_name="row").filter(pl.col("row").is_in(best["row"].implode()))
     excerpts = texts.select(
         "row", pl.col("text").str.head(4 * _EXCERPT).str.replace_all(r"\s+", " ").str.head(_EXCERPT)
     ).collect()
-    distinct = best.join(excerpts, on="row", maintain_order="left").unique(
-        "text", keep="first", maintain_order=True
-    )
-    return (
-        distinct.group_by("theme", maintain_order=True)
-        .head(_EXAMPLES)
-        .select("theme", "document", "weight", "text")
-    )
+    distinct = best.join(excerpts, on="row", maintain_order="left").unique("text", keep="first", maintain_order=True)
+    return distinct.group_by("theme", maintain_order=True).head(_EXAMPLES).select("theme", "document", "weight", "text")

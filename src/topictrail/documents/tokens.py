@@ -37,9 +37,7 @@ def words(chunk: str) -> list[str]:
     if not text.isascii() and _UNSPACED.search(text):
         found = [word for run in found for word in _segment(run) if not word.isdigit()]
     # Of l'hôtel and shop's, the longer side is the word.
-    return [
-        max(word.split("'"), key=len) if "'" in word and not word.endswith("n't") else word for word in found
-    ]
+    return [max(word.split("'"), key=len) if "'" in word and not word.endswith("n't") else word for word in found]
 
 
 def term_rule(languages: list[str], stem: bool) -> Callable[[str], str | None]:
@@ -52,9 +50,7 @@ def term_rule(languages: list[str], stem: bool) -> Callable[[str], str | None]:
 
     def term(word: str) -> str | None:
         short = _HIRAGANA.fullmatch(word) if _UNSPACED.match(word) else len(word) < 2
-        return (
-            None if short or word in stop or len(word) > _LONGEST or word.endswith("n't") else stemmer(word)
-        )
+        return None if short or word in stop or len(word) > _LONGEST or word.endswith("n't") else stemmer(word)
 
     return term
 
@@ -70,11 +66,10 @@ def stop_words(language: str) -> frozenset[str]:
 
 def recognise_languages(frequencies: dict[str, float]) -> list[str]:
     """The languages whose stop words make up a fair share of the text, commonest first."""
-    left, total, found = dict(frequencies), sum(frequencies.values()), []
+    left, total, found = dict(frequencies), sum(frequencies.values()), list[str]()
     while True:
         coverage = {
-            language: sum(left.get(word, 0) for word in stop_words(language))
-            for language in _COMMON_LANGUAGES.split()
+            language: sum(left.get(word, 0) for word in stop_words(language)) for language in _COMMON_LANGUAGES.split()
         }
         best = max(coverage, key=coverage.__getitem__)
         if coverage[best] <= _LEAST_COVERAGE * total:
@@ -95,9 +90,7 @@ def count_words(texts: pl.Series, split: Callable[[str], Iterable[str]]) -> tupl
     )
     distinct, codes = factorise(chunks.explode())
     by_text = _ones(codes, chunks.list.len(), len(distinct))
-    split_up = pl.Series([" ".join(split(chunk)) for chunk in distinct.to_list()], dtype=pl.String).str.split(
-        " "
-    )
+    split_up = pl.Series([" ".join(split(chunk)) for chunk in distinct.to_list()], dtype=pl.String).str.split(" ")
     found, codes = factorise(split_up.explode())
     return by_text @ _ones(codes, split_up.list.len(), len(found)), found
 
@@ -119,8 +112,4 @@ def _segment(run: str) -> Iterable[str]:
         ) from None
     # The dictionary cuts loanwords and brands that it does not know, but a run of katakana is one word.
     parts = _KATAKANA.split(run)
-    return [
-        word
-        for place, part in enumerate(parts)
-        for word in ([part] if place % 2 else WordBreaker(part, "und"))
-    ]
+    return [word for place, part in enumerate(parts) for word in ([part] if place % 2 else WordBreaker(part, "und"))]

@@ -50,9 +50,7 @@ def fit_associations(
     weights = weights / max(weights.sum(), 1e-9)
 
     def of_purchase(features: csr_array | np.ndarray, penalty: float) -> list[np.ndarray]:
-        return [
-            fit[:-1, 0] for fit in _ridges(features, buying.outcome[:, None], weights, buying.folds, penalty)
-        ]
+        return [fit[:-1, 0] for fit in _ridges(features, buying.outcome[:, None], weights, buying.folds, penalty)]
 
     seen = commonest(np.bincount(presence.indices, minlength=activities), _MOST_ACTIVITIES)
     by_activity = of_purchase(presence[:, seen], _PURCHASE_RIDGE)
@@ -104,10 +102,10 @@ def fit_associations(
 
 def _activity_rows(lens: Lens, history: History, observed: Observed) -> tuple[csr_array, csr_array]:
     """Attention and presence."""
-    first, stop, _ = observed.examples.moments
-    starts, activities, *weights = recall.activities(*history, first, stop, lens.gap, len(lens.category_of))
+    moments = observed.examples.moments
+    starts, activities, *weights = recall.activities(history, moments, lens.gap, len(lens.category_of))
     attention, presence = (
-        csr_array((values, activities, starts), (len(first), len(lens.category_of))) for values in weights
+        csr_array((values, activities, starts), (len(moments.first), len(lens.category_of))) for values in weights
     )
     return attention, presence
 
@@ -128,9 +126,7 @@ def _ridges(
         gram = weighted.T @ part
         sums = np.asarray(weighted.sum(axis=0))[:, None]
         grams.append(
-            np.block(
-                [[gram if isinstance(gram, np.ndarray) else gram.toarray(), sums], [sums.T, weight.sum()]]
-            )
+            np.block([[gram if isinstance(gram, np.ndarray) else gram.toarray(), sums], [sums.T, weight.sum()]])
         )
         moments.append(np.vstack([weighted.T @ targets[rows].astype(np.float32), weight.T @ targets[rows]]))
     gram, moment = sum(grams) + np.diag([*[penalty] * width, 1e-4 * penalty]), sum(moments)

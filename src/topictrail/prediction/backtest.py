@@ -56,7 +56,8 @@ def run_backtest(
     facts: dict[str, Any] = {"as_of": _written(now), "orders": len(times)}
     too_few = f"fewer than {LEAST_ORDERS} orders fall on one side of the cut-off"
     facts |= {outcome: {"winner": FULL, "untested": too_few} for outcome in ("purchase", "category")}
-    results, calibration = [], []
+    results: list[tuple[Any, ...]] = []
+    calibration: list[tuple[Any, ...]] = []
     if len(times) >= 2 * LEAST_ORDERS:
         cut_off = _cut_off(times, now, round(settings.horizon_days * DAY))
         intents = _past_intents(shop, sequences, intent_settings, cut_off)
@@ -92,17 +93,13 @@ def _cut_off(order_times: np.ndarray, now: int, horizon: int) -> int:
 
 
 def _past_intents(shop: Shop, sequences: Sequences, settings: IntentSettings, cut_off: int) -> Intents | None:
-    ends = (
-        read(sequences.padded / "grid.parquet").filter(step=sequences.steps)["until"].to_physical().to_numpy()
-    )
+    ends = read(sequences.padded / "grid.parquet").filter(step=sequences.steps)["until"].to_physical().to_numpy()
     steps, past = load_steps(sequences.counted, sequences.steps), np.flatnonzero(ends <= cut_off)
     past = past[:: 1 + sum(step[: len(past)].nnz for step in steps) // _MOST_PAIRS]
     steps, terms = modelled_steps([step[past] for step in steps], read_terms(shop.pages)["term"])
     if len(terms) < 2:
         return None
-    count = (
-        choose_topic_count(steps, settings.seed)["chosen"] if settings.intents == "auto" else settings.intents
-    )
+    count = choose_topic_count(steps, settings.seed)["chosen"] if settings.intents == "auto" else settings.intents
     model = TopicTrackingModel(count, max_iter=20, tol=0, random_state=settings.seed).fit(steps)
     return Intents.of(model, terms, list(range(count)))
 
@@ -115,18 +112,14 @@ def _past_themes(shop: Shop, seed: int, cut_off: int) -> tuple[np.ndarray, pl.Se
     columns = commonest(np.bincount(sample.indices, minlength=len(terms)) * ~is_furniture(terms), 20_000)
     count = min(_THEMES, len(columns), sample.shape[0])
     return (
-        theme_loadings(
-            new_model(count, ThemeSettings(seed=seed)).fit(sample[:, columns]), terms.gather(columns)
-        )
+        theme_loadings(new_model(count, ThemeSettings(seed=seed)).fit(sample[:, columns]), terms.gather(columns))
         if count
         else None
     )
 
 
 def _evidence(course: Course, associations: Associations, future: Examples, as_lda: bool = False) -> Evidence:
-    return gather_evidence(
-        course.lens, associations, course.history, future.moments, course.mixes(future, as_lda)
-    )
+    return gather_evidence(course.lens, associations, course.history, future.moments, course.mixes(future, as_lda))
 
 
 def _test_purchases(
@@ -136,13 +129,8 @@ def _test_purchases(
     scorers = in_parallel(lambda fit: course.calibrated(fit(lesson), lesson), contenders.PURCHASE.values())
     scores = {name: scorer(rows) for name, scorer in zip(contenders.PURCHASE, scorers, strict=True)}
     tenths = {name: measures.deciles(score, future.weight) for name, score in scores.items()}
-    figures = {
-        (name, "average precision"): measures.average_precision(score, bought)
-        for name, score in scores.items()
-    }
-    figures |= {
-        (name, "top-decile lift"): measures.lift(tenth == 9, bought) for name, tenth in tenths.items()
-    }
+    figures = {(name, "average precision"): measures.average_precision(score, bought) for name, score in scores.items()}
+    figures |= {(name, "top-decile lift"): measures.lift(tenth == 9, bought) for name, tenth in tenths.items()}
     results, winner = _compare("purchase", figures, "average precision", future, course.settings.seed)
 
     calibration = []
@@ -151,9 +139,7 @@ def _test_purchases(
         (actual,) = measures.with_intervals(
             [measures.accuracy(bought[part])], future.weight[part], future.owner[part], 0
         )
-        calibration.append(
-            (int(tenth) + 1, np.average(scores[winner][part], weights=future.weight[part]), *actual)
-        )
+        calibration.append((int(tenth) + 1, np.average(scores[winner][part], weights=future.weight[part]), *actual))
     rate = np.average(bought, weights=future.weight)
     return (
         results,
@@ -169,12 +155,8 @@ def _test_categories(
     truth, eve = course.category_of_order[future.order], future.benchmark
 
     def guesses(name: str) -> np.ndarray:
-        seen, taught = (
-            (_evidence(course, by_lda, future, True), lda_lesson) if name == LDA else (evidence, lesson)
-        )
-        return top_candidates(
-            seen.starts, seen.candidates, contenders.CATEGORY[name](taught)(seen.category), TOP
-        )[0]
+        seen, taught = (_evidence(course, by_lda, future, True), lda_lesson) if name == LDA else (evidence, lesson)
+        return top_candidates(seen.starts, seen.candidates, contenders.CATEGORY[name](taught)(seen.category), TOP)[0]
 
     figures = {}
     for name, best in zip(contenders.CATEGORY, in_parallel(guesses, contenders.CATEGORY), strict=True):

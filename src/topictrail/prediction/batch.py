@@ -17,9 +17,7 @@ from topictrail.workspace.batches import read
 _VISITORS_AT_ONCE = 2048
 
 
-def score_partition(
-    partition: Path, pages: Path, predictor: Predictor, as_of: datetime | None
-) -> pl.DataFrame:
+def score_partition(partition: Path, pages: Path, predictor: Predictor, as_of: datetime | None) -> pl.DataFrame:
     """As of `as_of`, or of a visitor's last event if that is later."""
     visits, matrix = Visits.load(partition), page_matrix(pages, predictor.terms)
     history = History(visits.time, visits.kind, visits.page, matrix.indptr, matrix.indices)
@@ -41,9 +39,7 @@ def score_partition(
     }
     for rank, suffix in enumerate(("", "_2", "_3")):
         columns[f"category{suffix}"] = named(predictor.categories, scores.categories[:, rank])
-        columns[f"category_probability{suffix}"] = pl.Series(
-            scores.category_probabilities[:, rank], nan_to_null=True
-        )
+        columns[f"category_probability{suffix}"] = pl.Series(scores.category_probabilities[:, rank], nan_to_null=True)
     columns["intent"] = pl.Series(scores.intent, dtype=pl.Int32).replace(-1, None)
     for rank, suffix in enumerate(("", "_2")):
         columns[f"reason{suffix}"] = named(pl.Series(list(REASONS)), scores.reasons[:, rank])

@@ -39,7 +39,7 @@ class Lesson(NamedTuple):
 
     @property
     def too_small(self) -> bool:
-        return min(np.count_nonzero(self.outcome), np.count_nonzero(self.outcome == 0)) < _LEAST_OF_EACH
+        return not _LEAST_OF_EACH <= np.count_nonzero(self.outcome) <= len(self.outcome) - _LEAST_OF_EACH
 
 
 def base_rate(lesson: Lesson) -> Scorer:
@@ -96,9 +96,7 @@ def rule(lesson: Lesson, name: str) -> Scorer:
 def explanation(lesson: Lesson) -> np.ndarray:
     """See `Predictor.explanation`."""
     weights = logistic(lesson, lesson.names).weights[:-1]
-    parts = weights[:, None] * np.array(
-        [[name in group for group in REASONS.values()] for name in lesson.names]
-    )
+    parts = weights[:, None] * np.array([[name in group for group in REASONS.values()] for name in lesson.names])
     average = lesson.weight @ lesson.rows / max(lesson.weight.sum(), 1e-9)
     return np.vstack([parts, -average @ parts]).astype(np.float32)
 
@@ -113,9 +111,7 @@ def _coarse(rows: np.ndarray, outcome: np.ndarray) -> np.ndarray:
         [np.quantile(part, np.linspace(0, 1, _LEVELS // 2), axis=0, method="nearest") for part in samples]
     )
     columns = zip(rows.T, map(np.unique, levels.T), strict=True)
-    return np.column_stack(
-        [kept[np.searchsorted((kept[1:] + kept[:-1]) / 2, values)] for values, kept in columns]
-    )
+    return np.column_stack([kept[np.searchsorted((kept[1:] + kept[:-1]) / 2, values)] for values, kept in columns])
 
 
 def _logistic(lesson: Lesson, directions: np.ndarray) -> Scorer:

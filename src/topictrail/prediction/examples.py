@@ -143,13 +143,11 @@ def category_examples(sample: Sample, purchases: Examples) -> Examples:
     visits, times, owner = sample.visits, sample.orders["time"].to_numpy(), sample.orders["owner"].to_numpy()
     first = visits.visitor_starts[owner]
     before = first_after(visits.time, first, visits.visitor_starts[owner + 1], times)
-    stop = np.r_[0, np.maximum.accumulate(np.where(visits.evidence, np.arange(1, len(visits.time) + 1), 0))][
-        before
-    ]
+    stop = np.r_[0, np.maximum.accumulate(np.where(visits.evidence, np.arange(1, len(visits.time) + 1), 0))][before]
     orders = np.arange(len(times))
-    eve = Examples(
-        first, stop, visits.time[stop - 1], owner, sample.weights[owner], times, orders, orders >= 0
-    ).where(stop > first)
+    eve = Examples(first, stop, visits.time[stop - 1], owner, sample.weights[owner], times, orders, orders >= 0).where(
+        stop > first
+    )
     earlier = purchases.where(purchases.order >= 0)
     weight = _EARLIER * earlier.weight / np.bincount(earlier.order, minlength=1)[earlier.order]
     earlier = earlier._replace(weight=weight, known_at=times[earlier.order], benchmark=earlier.order < 0)

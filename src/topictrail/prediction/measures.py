@@ -46,6 +46,4 @@ def with_intervals(measures: list[Measure], weights: np.ndarray, owners: np.ndar
     random, (visitors, owner) = np.random.default_rng(seed), np.unique(owners, return_inverse=True)
     resamples = (weights * random.poisson(1, len(visitors))[owner] for _ in range(_RESAMPLES))
     values = [[measure(resample) for measure in measures] for resample in resamples]
-    return np.column_stack(
-        [[measure(weights) for measure in measures], *np.percentile(values, [2.5, 97.5], axis=0)]
-    )
+    return np.column_stack([[measure(weights) for measure in measures], *np.percentile(values, [2.5, 97.5], axis=0)])

@@ -61,9 +61,7 @@ class Lens(NamedTuple):
         """The intent mix carried across sessions; zeros where nothing is known. LDA takes them all as one."""
         mixes = np.zeros((len(moments.first), self.prior.shape[1]), np.float32)
         gap = _FOREVER if as_lda else self.gap
-        visits = recall.sessions(
-            *history, moments.first, moments.stop, gap, len(self.profiles), self.persistence
-        )
+        visits = recall.sessions(history, moments, gap, len(self.profiles), self.persistence)
         carry_mixes(*visits, self.profiles, self.prior, mixes)
         return mixes
 
@@ -96,15 +94,13 @@ class Scores(NamedTuple):
     reasons: np.ndarray  # (moments, 2) positions in REASONS, -1 where there is none
 
 
-def gather_evidence(
-    lens: Lens, known: Associations, history: History, moments: Moments, mixes: np.ndarray
-) -> Evidence:
+def gather_evidence(lens: Lens, known: Associations, history: History, moments: Moments, mixes: np.ndarray) -> Evidence:
     count, habits = len(moments.first), len(recall.HABITS)
-    past = (*history, moments.first, moments.stop, lens.gap)
+    past = (history, moments, lens.gap)
     starts, activities, attention, presence = recall.activities(*past, len(lens.category_of))
 
     purchase = np.empty((count, len(PURCHASE_FEATURES)), np.float32)
-    np.log1p(recall.habits(history.time, history.kind, *moments, lens.gap), out=purchase[:, :habits])
+    np.log1p(recall.habits(*past), out=purchase[:, :habits])
     by_activity = np.zeros((count, known.purchase_by_activity.shape[1]), np.float32)
     gather_rows(starts, activities, presence, known.purchase_by_activity, by_activity)
     purchase[:, habits : habits + 2] = by_activity[:, :2]
@@ -115,9 +111,7 @@ def gather_evidence(
 
     head_scores = known.head_intercepts.repeat(count, axis=0)
     gather_rows(starts, activities, attention, known.head_by_activity, head_scores)
-    starts, candidates, interest = recall.interests(
-        *past, lens.category_of, suggest(head_scores, known.heads, TOP)
-    )
+    starts, candidates, interest = recall.interests(*past, lens.category_of, suggest(head_scores, known.heads, TOP))
     category = np.empty((len(candidates), len(CATEGORY_FEATURES)), np.float32)
     np.log1p(interest, out=category[:, : len(recall.INTEREST)])
     learned = category[:, len(recall.INTEREST) :]
@@ -132,9 +126,7 @@ def gather_evidence(
         known.affinity,
         learned,
     )
-    category[:, -len(_CONTEXT) :] = purchase.take(_CONTEXT_COLUMNS, axis=1).repeat(
-        starts[1:] - starts[:-1], axis=0
-    )
+    category[:, -len(_CONTEXT) :] = purchase.take(_CONTEXT_COLUMNS, axis=1).repeat(starts[1:] - starts[:-1], axis=0)
     return Evidence(purchase, starts, candidates, category)
 
 
@@ -169,11 +161,7 @@ class Predictor:
     def save(self, folder: Path) -> None:
         self.terms.to_frame("term").write_parquet(folder / "terms.parquet")
         self.categories.to_frame("category").write_parquet(folder / "categories.parquet")
-        arrays = {
-            f"{part}.{name}": value
-            for part in _PARTS
-            for name, value in getattr(self, part)._asdict().items()
-        }
+        arrays = {f"{part}.{name}": value for part in _PARTS for name, value in getattr(self, part)._asdict().items()}
         np.savez(
             folder / "predictor.npz",
             allow_pickle=False,
@@ -186,9 +174,7 @@ class Predictor:
     def load(cls, folder: Path) -> "Predictor":
         with np.load(folder / "predictor.npz", allow_pickle=False) as archive:
             arrays = {name: value if value.ndim else value.item() for name, value in archive.items()}
-        parts = {
-            part: kind(*(arrays[f"{part}.{name}"] for name in kind._fields)) for part, kind in _PARTS.items()
-        }
+        parts = {part: kind(*(arrays[f"{part}.{name}"] for name in kind._fields)) for part, kind in _PARTS.items()}
         terms, categories = (
             read(folder / "terms.parquet")["term"],
             read(folder / "categories.parquet")["category"],

@@ -74,9 +74,7 @@ class Course:
         self.sample: Sample = draw_sample(
             self.shop.partitions, orders, self.settings.training_sample // 2, self.settings.seed
         )
-        self.purchases = purchase_examples(
-            self.sample, round(self.settings.horizon_days * DAY), self.settings.seed
-        )
+        self.purchases = purchase_examples(self.sample, round(self.settings.horizon_days * DAY), self.settings.seed)
         self.choices = category_examples(self.sample, self.purchases)
         self.categories = self._categories(orders)
         self.terms, self.lens = self._lens()
@@ -91,14 +89,8 @@ class Course:
         )
         buying = Observed(purchases, self.mixes(purchases, as_lda), (purchases.order >= 0).astype(np.int8))
         choosing = Observed(choices, self.mixes(choices, as_lda), self.category_of_order[choices.order])
-        loadings = (
-            lineage.realigned(*self.loadings, self.terms).T
-            if self.loadings
-            else np.zeros((len(self.terms), 1))
-        )
-        *held_out, whole = fit_associations(
-            self.lens, self.history, buying, choosing, loadings, len(self.categories)
-        )
+        loadings = lineage.realigned(*self.loadings, self.terms).T if self.loadings else np.zeros((len(self.terms), 1))
+        *held_out, whole = fit_associations(self.lens, self.history, buying, choosing, loadings, len(self.categories))
 
         def by_fold(observed: Observed) -> list[tuple[np.ndarray, Evidence]]:
             def one(fold: int) -> tuple[np.ndarray, Evidence]:
@@ -122,17 +114,13 @@ class Course:
         )
 
         rows, evidence = zip(*by_fold(choosing), strict=True)
-        owners = np.concatenate(
-            [own.repeat(np.diff(part.starts)) for own, part in zip(rows, evidence, strict=True)]
-        )
+        owners = np.concatenate([own.repeat(np.diff(part.starts)) for own, part in zip(rows, evidence, strict=True)])
         right = np.concatenate([part.candidates for part in evidence]) == choosing.outcome[owners]
         features = np.concatenate([part.category for part in evidence])
         return (
             whole,
             purchase,
-            Lesson(
-                CATEGORY_FEATURES, features, right.astype(np.int8), choices.weight[owners], self.settings.seed
-            ),
+            Lesson(CATEGORY_FEATURES, features, right.astype(np.int8), choices.weight[owners], self.settings.seed),
         )
 
     def mixes(self, examples: Examples, as_lda: bool = False) -> np.ndarray:
@@ -147,39 +135,26 @@ class Course:
         return scorer if lesson.too_small else calibrate(scorer, lesson, rows)
 
     def _categories(self, orders: pl.DataFrame) -> pl.Series:
-        """Those bought so far, commonest first, then those that pages show. A name alone tells nothing of the future."""
-        bought = (
-            orders.filter(pl.col("time").to_physical() <= self.until)["category"].drop_nulls().value_counts()
-        )
+        """Those bought so far, commonest first, then those that pages show."""
+        bought = orders.filter(pl.col("time").to_physical() <= self.until)["category"].drop_nulls().value_counts()
         shown = (
             read_pages(self.shop.pages, "category", "hits")
             .drop_nulls()
             .group_by("category")
             .agg(count=pl.col("hits").sum())
         )
-        ranked = [
-            table.sort("count", "category", descending=[True, False])["category"] for table in (bought, shown)
-        ]
+        ranked = [table.sort("count", "category", descending=[True, False])["category"] for table in (bought, shown)]
         return pl.concat(ranked).unique(maintain_order=True).head(MOST_CATEGORIES)
 
     def _lens(self) -> tuple[pl.Series, Lens]:
         visits, pages = self.sample.visits, page_matrix(self.shop.pages)
-        hits = (
-            np.bincount(visits.page[visits.evidence & (visits.time <= self.until)], minlength=pages.shape[0])
-            @ pages
-        )
-        others = read_terms(self.shop.pages)["term"].gather(
-            commonest(hits * (hits > 2), _MOST_OTHER_ACTIVITIES)
-        )
+        hits = np.bincount(visits.page[visits.evidence & (visits.time <= self.until)], minlength=pages.shape[0]) @ pages
+        others = read_terms(self.shop.pages)["term"].gather(commonest(hits * (hits > 2), _MOST_OTHER_ACTIVITIES))
         shown_as = map_distinct(self.categories, category_activity, pl.String)
-        intents = self.intents or Intents(
-            others.clear(), np.array([-1]), np.zeros((1, 0)), np.ones(1), np.ones(2)
-        )
+        intents = self.intents or Intents(others.clear(), np.array([-1]), np.zeros((1, 0)), np.ones(1), np.ones(2))
         terms = pl.concat([intents.terms, shown_as, others]).unique(maintain_order=True)
         firsts = shown_as.arg_unique()
-        category_of = np.append(firsts.to_numpy(), -1)[positions(terms, shown_as.gather(firsts))].astype(
-            np.int32
-        )
+        category_of = np.append(firsts.to_numpy(), -1)[positions(terms, shown_as.gather(firsts))].astype(np.int32)
         viewed = np.append(hits, 0)[positions(shown_as, read_terms(self.shop.pages)["term"])]
         exposure = (viewed / max(viewed.sum(), 1)).astype(np.float32)
         first, later = intents.alpha
@@ -230,9 +205,9 @@ def train_predictor(
         # No window has closed on enough purchases. The open ones give a floor, which is all there is to give.
         served["purchase"], seen = "the rate so far", course.purchases
         buying = contenders.base_rate(purchase._replace(outcome=seen.order >= 0, weight=seen.weight))
-    Predictor(
-        course.terms, course.categories, course.lens, associations, buying, choosing, explanation, as_lda
-    ).save(out)
+    Predictor(course.terms, course.categories, course.lens, associations, buying, choosing, explanation, as_lda).save(
+        out
+    )
     return {
         "served": served,
         "sample": {"visitors": len(course.sample.weights), "moments": len(purchase.rows)},

@@ -51,9 +51,7 @@ _LONGEST = 120
 def page_activities(fields: tuple[str | None, ...], url_encoding: str) -> list[str]:
     """The activities of one page, from its `PAGE_FIELDS`."""
     url, *others = fields
-    found = [
-        activity for piece in re.findall(_PIECE, url or "") for activity in _from_piece(url_encoding, piece)
-    ]
+    found = [activity for piece in re.findall(_PIECE, url or "") for activity in _from_piece(url_encoding, piece)]
     for name, value in zip(PAGE_FIELDS[1:], others, strict=True):
         found += _from_field(name, value) if value else ()
     return list(dict.fromkeys(found))[: limits.ACTIVITIES_IN_AN_EVENT]
@@ -66,9 +64,7 @@ def activity_rows(pages: pl.DataFrame, url_encoding: str) -> pl.DataFrame:
         "page", value=pl.col("url").str.extract_all(_PIECE).list.head(4 * limits.ACTIVITIES_IN_AN_EVENT)
     )
     parts = [_expanded(pieces.explode("value"), partial(_from_piece, url_encoding))]
-    parts += [
-        _expanded(numbered.select("page", value=name), partial(_from_field, name)) for name in PAGE_FIELDS[1:]
-    ]
+    parts += [_expanded(numbered.select("page", value=name), partial(_from_field, name)) for name in PAGE_FIELDS[1:]]
     rows = pl.concat(parts).sort("page", maintain_order=True).unique(maintain_order=True)
     place = pl.int_range(pl.len())
     first = pl.when(pl.col("page").is_first_distinct()).then(place).forward_fill()
@@ -90,19 +86,13 @@ def category_activity(category: str) -> str:
 def _expanded(rows: pl.DataFrame, split: Callable[[str], tuple[str, ...]]) -> pl.DataFrame:
     rows = rows.drop_nulls()
     joined = map_distinct(rows["value"], lambda value: "\n".join(split(value)), pl.String)
-    return (
-        rows.select("page", activity=joined.str.split("\n"))
-        .explode("activity")
-        .filter(pl.col("activity") != "")
-    )
+    return rows.select("page", activity=joined.str.split("\n")).explode("activity").filter(pl.col("activity") != "")
 
 
 @lru_cache(maxsize=2**17)
 def _from_piece(url_encoding: str, piece: str) -> tuple[str, ...]:
     if piece[0] == "/":
-        segment = re.sub(
-            r"\.(?:s?html?|php|aspx?|jsp|axd|do)$", "", _normal(_decoded(piece[1:], url_encoding))
-        )
+        segment = re.sub(r"\.(?:s?html?|php|aspx?|jsp|axd|do)$", "", _normal(_decoded(piece[1:], url_encoding)))
         return tuple(part.strip() for part in segment.split(",") if _is_activity(part.strip()))
     key, equals, value = (_normal(_decoded(part, url_encoding)) for part in piece[1:].partition("="))
     if key in _NAVIGATION_KEYS:

@@ -31,9 +31,7 @@ class Layout:
                 by_name = [place for place, name in enumerate(simple) if name == simplified(str(column))][:1]
                 places = [column - 1] if isinstance(column, int) and 0 < column <= len(header) else by_name
                 if places:
-                    found = {
-                        other: [place for place in found[other] if place not in places] for other in found
-                    }
+                    found = {other: [place for place in found[other] if place not in places] for other in found}
                     found[role] = places
         return {role: places for role, places in found.items() if places}
 

@@ -20,9 +20,7 @@ def on_distinct(values: pl.Series, function: Callable[[pl.Series], pl.Series]) -
 
 
 def map_distinct(values: pl.Series, function: Callable[[str], Any], dtype: Any) -> pl.Series:
-    return on_distinct(
-        values, lambda distinct: pl.Series(list(map(function, distinct.to_list())), dtype=dtype)
-    )
+    return on_distinct(values, lambda distinct: pl.Series(list(map(function, distinct.to_list())), dtype=dtype))
 
 
 def positions(values: pl.Series, among: pl.Series) -> np.ndarray:

@@ -17,12 +17,12 @@ from topictrail.settings import TableSettings
 
 SCHEMA = pl.Schema(
     {
-        "id": pl.String,
+        "id": pl.String(),
         "time": TIME,
-        "text": pl.String,
-        "counted": pl.Boolean,
-        "file": pl.String,
-        "dropped": pl.String,
+        "text": pl.String(),
+        "counted": pl.Boolean(),
+        "file": pl.String(),
+        "dropped": pl.String(),
     }
 )
 """`counted` marks a bag of words, whose terms are taken as they are. `file` is set for a text file."""
@@ -58,12 +58,11 @@ def _table(path: Path, settings: TableSettings) -> Iterator[pl.DataFrame]:
     for batch in table.batches():
         timed = with_times(batch)
         if "time" in batch and len(
-            wrong := batch.filter(
-                batch["time"].is_not_null() & timed["time"].is_null(), pl.col("dropped").is_null()
-            )
+            wrong := batch.filter(batch["time"].is_not_null() & timed["time"].is_null(), pl.col("dropped").is_null())
         ):
             raise InputError(
-                f"{path}, line {wrong['line'][0]}: {str(wrong['time'][0])[:40]!r} is not a time. Correct it, or blank it."
+                f"{path}, line {wrong['line'][0]}: {str(wrong['time'][0])[:40]!r} is not a time. "
+                "Correct it, or blank it."
             )
         yield _checked(timed)
 
@@ -71,9 +70,7 @@ def _table(path: Path, settings: TableSettings) -> Iterator[pl.DataFrame]:
 def _bag_of_words(path: Path, name: str, settings: TableSettings) -> pl.DataFrame:
     vocabularies = sorted(path.parent.glob(f"vocab.{path.name.split('.')[1]}.txt*"))
     if not vocabularies:
-        raise InputError(
-            f"{path}: its vocabulary, vocab.{path.name.split('.')[1]}.txt, must be in the same folder."
-        )
+        raise InputError(f"{path}: its vocabulary, vocab.{path.name.split('.')[1]}.txt, must be in the same folder.")
     words = pl.Series("".join(decoded(path, [whole(vocabularies[0])], settings.encoding)).splitlines())
     content = io.BytesIO("".join(decoded(path, [whole(path)], settings.encoding)).encode())
     try:
@@ -83,16 +80,10 @@ def _bag_of_words(path: Path, name: str, settings: TableSettings) -> pl.DataFram
         fits = counts.select(
             pl.col("document").is_between(1, documents).all() & pl.col("word").is_between(1, len(words)).all()
         )
-        if (
-            len(counts) != pairs
-            or not fits.item()
-            or counts["count"].cast(pl.Int64).sum() + documents > _MOST_TOKENS
-        ):
+        if len(counts) != pairs or not fits.item() or counts["count"].cast(pl.Int64).sum() + documents > _MOST_TOKENS:
             raise ValueError("its counts disagree with its header or vocabulary, or pass 500 million")
     except (ValueError, pl.exceptions.PolarsError) as error:
-        raise InputError(
-            f"{path}: not a whole UCI bag-of-words file ({str(error).splitlines()[0]})."
-        ) from None
+        raise InputError(f"{path}: not a whole UCI bag-of-words file ({str(error).splitlines()[0]}).") from None
     terms = words.str.strip_chars().str.replace_all(" ", "_").gather(counts["word"] - 1)
     texts = (
         counts.with_columns(text=pl.lit(terms).repeat_by("count").list.join(" "))
@@ -108,12 +99,8 @@ def _bag_of_words(path: Path, name: str, settings: TableSettings) -> pl.DataFram
 def _checked(rows: pl.DataFrame) -> pl.DataFrame:
     rows = pl.concat([pl.DataFrame(schema=SCHEMA), rows], how="diagonal")
     too_long = pl.col("text").str.len_bytes() > limits.DOCUMENT_BYTES
-    reason = (
-        pl.when(pl.col("id").is_null()).then(pl.lit("no id")).when(too_long).then(pl.lit("document too long"))
-    )
-    reason = (
-        pl.when(pl.col("id").is_null() & pl.col("text").is_null()).then(pl.lit("unparsed")).otherwise(reason)
-    )
+    unusable = pl.when(pl.col("id").is_null()).then(pl.lit("no id")).when(too_long).then(pl.lit("document too long"))
+    reason = pl.when(pl.col("id").is_null() & pl.col("text").is_null()).then(pl.lit("unparsed")).otherwise(unusable)
     text = pl.col("text").fill_null("").str.replace_all("\r\n", "\n", literal=True).str.strip_chars()
     return rows.select(
         "id", "time", text, pl.col("counted").fill_null(False), "file", dropped=pl.coalesce("dropped", reason)

@@ -32,9 +32,7 @@ def typed_rows(table: Table, settings: ReadSettings) -> Iterator[pl.DataFrame]:
     """Batches with `time` in UTC and each line's `revenue` as a number."""
     with_times = table.time_reader(settings)
     amounts = [role for role in _AMOUNTS if role in table.roles]
-    columns = (
-        (pl.concat(_text_amounts(batch, amounts)) for batch in table.batches(*amounts)) if amounts else ()
-    )
+    columns = (pl.concat(_text_amounts(batch, amounts)) for batch in table.batches(*amounts)) if amounts else ()
     comma = settle_decimal_comma(table.path, columns, settings.decimal, not table.decimal_commas_likely)
     for batch in table.batches():
         _refuse_rounded(table, batch)
@@ -60,18 +58,14 @@ def event_rows(table: Table, settings: ReadSettings) -> Iterator[pl.DataFrame]:
                 name for name in ("event_id", "user", "device", "event", "item", "url") if name in batch
             )
             repeated = pl.col("event_id").str.len_bytes().ge(32) & ~content.is_first_distinct()
-            batch = batch.with_columns(
-                dropped=pl.coalesce("dropped", pl.when(repeated).then(pl.lit("repeated")))
-            )
+            batch = batch.with_columns(dropped=pl.coalesce("dropped", pl.when(repeated).then(pl.lit("repeated"))))
         yield batch
 
 
 def order_rows(table: Table, settings: ReadSettings) -> Iterator[pl.DataFrame]:
     """Order lines, with a `reason` on those that cannot be used."""
     for batch in typed_rows(table, settings):
-        absent = {
-            name: pl.lit(None, pl.String) for name in ("user", "device", "order_id", "item", "category")
-        }
+        absent = {name: pl.lit(None, pl.String) for name in ("user", "device", "order_id", "item", "category")}
         batch = batch.with_columns(**{name: null for name, null in absent.items() if name not in batch})
         visitor = pl.coalesce("user", "device")
         unusable = pl.col("order_id").is_null() & (visitor.is_null() | pl.col("time").is_null())
@@ -88,9 +82,7 @@ def order_rows(table: Table, settings: ReadSettings) -> Iterator[pl.DataFrame]:
 
 
 def _text_amounts(batch: pl.DataFrame, amounts: list[str]) -> list[pl.Series]:
-    texts = [
-        batch.filter(pl.col("dropped").is_null())[role] for role in amounts if batch.schema[role] == pl.String
-    ]
+    texts = [batch.filter(pl.col("dropped").is_null())[role] for role in amounts if batch.schema[role] == pl.String]
     return texts or [batch[amounts[0]]]
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote_plus
 
 import polars as pl
@@ -22,7 +22,7 @@ LINE = pl.Struct({"item": pl.String, "category": pl.String, "revenue": pl.Float6
 PURCHASE = pl.Struct({"order_id": pl.String, "lines": pl.List(LINE)})
 PAGE_COLUMNS = (*PAGE_FIELDS, "purchase")
 _TEXTS = ("user", "device", "item", "category", "brand", "query", "order_id")
-_OPTIONAL = dict.fromkeys([*_TEXTS, "url", "agent", "method", "content_type"], pl.String) | {
+_OPTIONAL: dict[str, Any] = dict.fromkeys([*_TEXTS, "url", "agent", "method", "content_type"], pl.String) | {
     "status": pl.Int16,
     "revenue": pl.Float64,
     "lines": pl.List(LINE),
@@ -34,7 +34,7 @@ _crawlers = CrawlerDetect()
 
 class EventBatch(NamedTuple):
     events: pl.DataFrame
-    """`who` (a hash of `visitor`), `visitor`, `device` (set where a user is logged in), `time`, `kind`, `page`, `line`."""
+    """`who` (a hash of `visitor`), `visitor`, `device` (if a user is logged in), `time`, `kind`, `page`, `line`."""
     pages: pl.DataFrame
     """The distinct `PAGE_COLUMNS` that events point to, with their `hits`. `purchase` is JSON of type `PURCHASE`."""
     dropped: pl.DataFrame
@@ -45,9 +45,7 @@ class EventBatch(NamedTuple):
 
 def to_events(rows: pl.DataFrame, settings: ReadSettings, key: bytes) -> EventBatch:
     is_log = "status" in rows
-    rows = rows.with_columns(
-        pl.lit(None, dtype).alias(name) for name, dtype in _OPTIONAL.items() if name not in rows
-    )
+    rows = rows.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in _OPTIONAL.items() if name not in rows)
     too_long = pl.col("url").str.len_bytes() > limits.URL_BYTES
     distinct, codes = factorise(rows.select(pl.when(~too_long).then("url")).to_series())
     by_url = _judge_urls(distinct, settings)
@@ -60,9 +58,7 @@ def to_events(rows: pl.DataFrame, settings: ReadSettings, key: bytes) -> EventBa
 
     facts: Counter[str] = Counter()
     if "event_name" in rows:
-        names = (
-            dropped.filter(reason="other event")["event_name"].str.head(40).value_counts(sort=True).head(10)
-        )
+        names = dropped.filter(reason="other event")["event_name"].str.head(40).value_counts(sort=True).head(10)
         facts.update({f"event:{name}": count for name, count in names.rows()})
     if is_log:
         kept = identify(kept, key, settings.cookie)
@@ -103,17 +99,13 @@ def _judge_urls(distinct: pl.Series, settings: ReadSettings) -> pl.DataFrame:
     )  # fmt: skip
     distinct = distinct.extend_constant(None, 1)
     frame = pl.LazyFrame({"raw": distinct, "local": urls.local_part(distinct)})
-    return frame.with_columns(
-        marked=pl.coalesce(*marks, pl.lit(None, pl.String)), unwanted=unwanted
-    ).collect()
+    return frame.with_columns(marked=pl.coalesce(*marks, pl.lit(None, pl.String)), unwanted=unwanted).collect()
 
 
 def _reason(is_log: bool, url_too_long: pl.Expr) -> pl.Expr:
     marked, unwanted, status = pl.col("marked").is_not_null(), pl.col("unwanted"), pl.col("status")
     # A purchase is often a POST, a redirect or a pixel. But `--purchase-url checkout` is not meant for checkout.css.
-    stylesheet = pl.col("url").str.contains(
-        r"(?i)^[^?]*\.(?:css|js|png|jpe?g|svg|webp|woff2?)(?:\?(?:v|ver)=[^&]*)?$"
-    )
+    stylesheet = pl.col("url").str.contains(r"(?i)^[^?]*\.(?:css|js|png|jpe?g|svg|webp|woff2?)(?:\?(?:v|ver)=[^&]*)?$")
     checks = [
         (pl.col("time").is_null() | pl.col("event").is_null(), "unparsed"),
         (url_too_long, "URL too long"),
@@ -127,9 +119,7 @@ def _reason(is_log: bool, url_too_long: pl.Expr) -> pl.Expr:
             ((status >= 400) | (status < 200), "error"),
             (pl.col("url").is_null() | pl.col("method").is_in(["HEAD", "OPTIONS"]), "not a page view"),
             (
-                pl.when(marked)
-                .then(pl.when(unwanted == "asset").then(stylesheet))
-                .otherwise(unwanted == "asset"),
+                pl.when(marked).then(pl.when(unwanted == "asset").then(stylesheet)).otherwise(unwanted == "asset"),
                 "asset",
             ),
             (
@@ -149,9 +139,7 @@ def _reason(is_log: bool, url_too_long: pl.Expr) -> pl.Expr:
 def _with_page_columns(kept: pl.DataFrame, by_url: pl.DataFrame, settings: ReadSettings) -> pl.DataFrame:
     used = kept["url_number"].drop_nulls().unique()
     clean = by_url["local"].clear(len(by_url)).scatter(used, urls.scrub_all(by_url["local"].gather(used)))
-    kind = (
-        pl.when(pl.col("event") == "view").then(pl.coalesce("marked", "event")).otherwise("event").cast(KINDS)
-    )
+    kind = pl.when(pl.col("event") == "view").then(pl.coalesce("marked", "event")).otherwise("event").cast(KINDS)
     kept = kept.with_columns(kind=kind, query=pl.col("query").str.replace_all(urls.PERSONAL, ""))
     bought = (kept["kind"] == "purchase").arg_true()
     purchase = kept["item"].clear(len(kept)).scatter(bought, _describe_purchases(kept[bought], settings))
@@ -170,9 +158,7 @@ def _describe_purchases(rows: pl.DataFrame, settings: ReadSettings) -> pl.Series
     if settings.purchase_url and "(?P<" in settings.purchase_url:
         groups = local.str.extract_groups(f"(?i){settings.purchase_url}").struct.unnest()
         named = named.with_columns(map_distinct(group, unquote_plus, pl.String) for group in groups)
-    usual = (
-        local.str.extract_groups(urls.ORDER_IN_URL).struct.unnest().select(pl.coalesce(pl.all())).to_series()
-    )
+    usual = local.str.extract_groups(urls.ORDER_IN_URL).struct.unnest().select(pl.coalesce(pl.all())).to_series()
     own_line = pl.struct(
         item="item",
         category=pl.coalesce("category", named["category"]),
@@ -180,9 +166,7 @@ def _describe_purchases(rows: pl.DataFrame, settings: ReadSettings) -> pl.Series
     )
     lines = pl.when(pl.col("lines").list.len() > 0).then("lines").otherwise(pl.concat_list(own_line))
     # In a table, a purchase's URL may be the product's, so only a URL that marked the purchase gives its id.
-    order_id = pl.coalesce(
-        "order_id", named["order"], pl.when(pl.col("marked") == "purchase").then(pl.lit(usual))
-    )
+    order_id = pl.coalesce("order_id", named["order"], pl.when(pl.col("marked") == "purchase").then(pl.lit(usual)))
     return rows.select(pl.struct(order_id=order_id, lines=lines).struct.json_encode()).to_series()
 
 

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import polars as pl
 import webencodings
@@ -21,7 +21,7 @@ except ImportError:  # Before Python 3.14.
     from backports.zstd import ZstdError
 
 BLOCK_BYTES = 24 * 1024**2
-_DAMAGE = (EOFError, OSError, zlib.error, IsalError, ZstdError)
+_DAMAGE: tuple[Any, ...] = (EOFError, OSError, zlib.error, IsalError, ZstdError)
 
 
 class Block(NamedTuple):
@@ -62,18 +62,14 @@ def chunks(path: Path, length: int | None = None, size: int | None = None) -> It
 def whole(path: Path) -> bytes:
     content = b"".join(chunks(path, limits.WHOLE_FILE_BYTES + 1))
     if len(content) > limits.WHOLE_FILE_BYTES:
-        raise InputError(
-            f"{path}: over {limits.WHOLE_FILE_BYTES >> 20} MB. Save it as CSV, JSON Lines or Parquet."
-        )
+        raise InputError(f"{path}: over {limits.WHOLE_FILE_BYTES >> 20} MB. Save it as CSV, JSON Lines or Parquet.")
     return content
 
 
 def decoded(path: Path, pieces: Iterable[bytes], encoding: str, errors: str = "strict") -> Iterator[str]:
     """Text in the encoding that a byte-order mark names, else in `encoding`."""
     try:
-        yield from webencodings.iter_decode(
-            pieces, webencodings.Encoding(encoding, codecs.lookup(encoding)), errors
-        )[0]
+        yield from webencodings.iter_decode(pieces, webencodings.Encoding(encoding, codecs.lookup(encoding)), errors)[0]
     except UnicodeDecodeError as error:
         raise InputError(
             f"{path}: not {error.encoding} text (byte {error.object[error.start]:#x}). "

@@ -25,9 +25,7 @@ def ga4_rows(path: Path, container: str, settings: ReadSettings) -> Iterator[pl.
     else:
         batches = (_from_json(lines) for lines in json_batches(path, settings.encoding))
     for batch in batches:
-        yield batch.with_columns(
-            time=parse_times(batch["time"]), event=event_kinds(batch["event_name"], settings)
-        )
+        yield batch.with_columns(time=parse_times(batch["time"]), event=event_kinds(batch["event_name"], settings))
 
 
 def _from_json(lines: pl.DataFrame) -> pl.DataFrame:
@@ -79,7 +77,9 @@ def _columns(schema: pl.Schema) -> dict[str, pl.Expr]:
         only = pl.when(pl.col("items").list.len() == 1).then(pl.col("items").list.first())
         columns |= {"item": line(only)["item"], "category": line(only)["category"]}
         columns["brand"] = _text(field(only, item_type, "item_brand"))
-        columns["lines"] = pl.col("items").list.eval(pl.struct(**line(pl.element())))
+        columns["lines"] = pl.col("items").list.eval(
+            pl.struct(value.alias(name) for name, value in line(pl.element()).items())
+        )
     return columns
 
 

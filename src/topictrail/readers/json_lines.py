@@ -9,16 +9,14 @@ from topictrail.sql import query
 def within_limits(lines: pl.DataFrame, most_bytes: int) -> pl.DataFrame:
     """Add `dropped`, and blank the text of a line that is too long or nested too deeply."""
     text = pl.col("text")
-    crowded = lines.filter(
-        text.str.len_bytes() <= most_bytes, text.str.count_matches(r"[\[{]") > limits.JSON_DEPTH
-    )
+    crowded = lines.filter(text.str.len_bytes() <= most_bytes, text.str.count_matches(r"[\[{]") > limits.JSON_DEPTH)
     brackets = crowded["text"].str.replace_all(r'"(?:[^"\\]|\\.)*"|[^\[\]{}"]+', "")
     brackets = brackets.str.replace_many(["{", "}"], ["[", "]"])
     for _ in range(limits.JSON_DEPTH - 1):  # Each pass takes off the innermost level.
         brackets = brackets.str.replace_all("[]", "", literal=True)
     deep = crowded["line"].filter(brackets.str.contains(r"\[\[.*\]|\[{32}"))
-    dropped = pl.when(text.str.len_bytes() > most_bytes).then(pl.lit("line too long"))
-    dropped = dropped.when(pl.col("line").is_in(deep.implode())).then(pl.lit("JSON too deep"))
+    too_long = pl.when(text.str.len_bytes() > most_bytes).then(pl.lit("line too long"))
+    dropped = too_long.when(pl.col("line").is_in(deep.implode())).then(pl.lit("JSON too deep"))
     return lines.with_columns(dropped=dropped, text=pl.when(dropped.is_null()).then(text))
 
 
@@ -29,9 +27,7 @@ def keys(lines: pl.DataFrame) -> list[str]:
 def fields(lines: pl.DataFrame, pointers: dict[str, str]) -> pl.DataFrame:
     """Replace `text` by one text column for each JSON pointer."""
     found = query("json_fields", {"lines": lines.select("text")}, pointers=list(pointers.values()))
-    columns = found.select(
-        pl.col("fields").list.get(place).alias(name) for place, name in enumerate(pointers)
-    )
+    columns = found.select(pl.col("fields").list.get(place).alias(name) for place, name in enumerate(pointers))
     return lines.drop("text").hstack(columns)
 
 

@@ -33,10 +33,7 @@ class Patterned:
         parts = []
         for pattern in self.patterns:
             fields = (
-                lines.lazy()
-                .with_columns(fields=pl.col("text").str.extract_groups(pattern))
-                .collect()
-                .unnest("fields")
+                lines.lazy().with_columns(fields=pl.col("text").str.extract_groups(pattern)).collect().unnest("fields")
             )
             lines = fields.filter(pl.col("time").is_null()).select("line", "text")
             parts.append(fields.drop("text").filter(pl.col("time").is_not_null()))
@@ -56,9 +53,7 @@ class Json:
         every = {pointer: pointer for pointers in self.pointers.values() for pointer in pointers.split()}
         fields = json_lines.fields(json_lines.within_limits(lines, limits.LOG_LINE_BYTES), every)
         roles = {
-            role: pl.coalesce(
-                pl.when(~pl.col(pointer).is_in(["", "-"])).then(pointer) for pointer in pointers.split()
-            )
+            role: pl.coalesce(pl.when(~pl.col(pointer).is_in(["", "-"])).then(pointer) for pointer in pointers.split())
             for role, pointers in self.pointers.items()
         }
         return fields.select("line", "dropped", **roles)
@@ -72,9 +67,7 @@ class W3C:
 
     def parse(self, lines: pl.DataFrame) -> pl.DataFrame:
         is_directive = pl.col("text").str.starts_with("#Fields:")
-        sections = lines.with_columns(fields=pl.when(is_directive).then("text").forward_fill()).filter(
-            ~is_directive
-        )
+        sections = lines.with_columns(fields=pl.when(is_directive).then("text").forward_fill()).filter(~is_directive)
         parts = [
             self._parse_section(str(key[0]), part)
             for key, part in sections.partition_by("fields", as_dict=True).items()
@@ -100,9 +93,7 @@ class W3C:
             return lines.select("line")
         found["time"] = found.pop("date") + " " + found["time"] + ("" if "time-local" in names else "Z")
         if "agent" in found:
-            found["agent"] = on_distinct(
-                found["agent"], lambda agents: agents.str.replace_all(r"%2520|%20|\+", " ")
-            )
+            found["agent"] = on_distinct(found["agent"], lambda agents: agents.str.replace_all(r"%2520|%20|\+", " "))
         for role in {"arguments", "cookies"} & set(found) if "x-edge-location" in names else ():
             # CloudFront escapes what is already escaped.
             found[role] = found[role].str.replace_all("%25([0-9A-Fa-f]{2})", "%$1")
@@ -130,7 +121,9 @@ _BARE = [
     pattern.replace("(?P<extra>.*)", '(?P<extra>[^"].*)')
     for pattern in to_patterns(client + _COMMON for client in _CLIENTS)
 ]
-_BALANCER = '$time_iso8601 $name $remote_addr $target $t1 $t2 $t3 $status $target_status $in $out "$request" "$http_user_agent"'
+_BALANCER = (
+    '$time_iso8601 $name $remote_addr $target $t1 $t2 $t3 $status $target_status $in $out "$request" "$http_user_agent"'
+)
 
 FORMATS: list[LogFormat] = [
     Patterned("combined", _COMBINED + _BARE),
@@ -199,15 +192,11 @@ def recognise(head: str, settings: ReadSettings) -> LogFormat | None:
         if _fitting(custom, lines):
             return custom
     is_json = bool(re.search(r"^\s*\{", head, re.MULTILINE))
-    fits = [
-        (_fitting(format, lines), format) for format in FORMATS if is_json or not isinstance(format, Json)
-    ]
+    fits = [(_fitting(format, lines), format) for format in FORMATS if is_json or not isinstance(format, Json)]
     count, best = max(fits, key=lambda fit: fit[0])
     if isinstance(best, Patterned):
         # The sort is stable, so of the patterns that fit most lines, the strictest is tried first.
-        usual = sorted(
-            best.patterns, key=lambda pattern: lines["text"].str.contains(pattern).sum() < count / 2
-        )
+        usual = sorted(best.patterns, key=lambda pattern: lines["text"].str.contains(pattern).sum() < count / 2)
         best = Patterned(best.name, usual)
     return best if count else None
 

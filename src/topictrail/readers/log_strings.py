@@ -46,7 +46,7 @@ def to_patterns(layouts: Iterable[str], cookie: str | None = None) -> list[str]:
 
 def _to_regex(layout: str, cookie: str | None) -> str:
     pieces = re.split(r"\$\{?(\w+)\}?", _as_nginx(_unwrapped(layout)))
-    pattern, used = "^" + _literal(pieces[0]), set()
+    pattern, used = "^" + _literal(pieces[0]), set[str | None]()
     for before, variable, after in zip(pieces[::2], pieces[1::2], pieces[2::2], strict=False):
         role = _ROLES.get(variable.lower())
         if variable.lower().startswith("cookie_") and (not cookie or variable[7:].lower() == cookie.lower()):
@@ -59,13 +59,10 @@ def _to_regex(layout: str, cookie: str | None) -> str:
             pattern += f"(?P<{role}>{shape})" if role and role not in used else f"(?:{shape})"
         used |= {"method", "url"} if variable == "request" else {role}
         pattern += _literal(after)
-    if (
-        "time" not in used
-        or not used & {"url", "path"}
-        or not used & {"address", "forwarded", "device", "user"}
-    ):
+    if "time" not in used or not used & {"url", "path"} or not used & {"address", "forwarded", "device", "user"}:
         raise InputError(
-            "`log_format` must have a time, a request or URI, and an address or cookie. Copy it from the server's config."
+            "`log_format` must have a time, a request or URI, and an address or cookie. "
+            "Copy it from the server's config."
         )
     return pattern + r"(?:[ \t](?P<extra>.*))?$"
 
@@ -74,9 +71,7 @@ def _shape(role: str | None, quoted: bool, next_character: str) -> str:
     if quoted and next_character == '"':
         return r'(?:[^"\\]|\\.)*'
     if next_character == " ":
-        return {"forwarded": ADDRESSES, "agent": ".*?", "cookies": "[^ ;]*(?:; ?[^ ;]+)*"}.get(
-            role or "", "[^ ]*"
-        )
+        return {"forwarded": ADDRESSES, "agent": ".*?", "cookies": "[^ ;]*(?:; ?[^ ;]+)*"}.get(role or "", "[^ ]*")
     if next_character:
         return f"[^{_literal(next_character)}]*"
     return "[^ ?]*" if role == "path" else ".*" if role in ("agent", "cookies", "forwarded") else "[^ ]*"

@@ -14,7 +14,10 @@ from topictrail.readers.log_strings import ADDRESSES
 from topictrail.readers.spellings import parse_times
 from topictrail.settings import ReadSettings
 
-_ROLES = "dropped time address forwarded user device cookies method request url path arguments status agent content_type extra"
+_ROLES = (
+    "dropped time address forwarded user device cookies method request url "
+    "path arguments status agent content_type extra"
+)
 _VISITOR_COOKIES = r"_ga|_shopify_y|_pk_id[^=;]*|_sp_id[^=;]*|ajs_anonymous_id|visitor_?id|vid|uid"
 _LOOKS_LIKE_AN_ADDRESS = r"^(?:\d{1,3}(?:\.\d{1,3}){3}|\[?[0-9a-fA-F]*:[0-9a-fA-F]*:)"
 _LOCAL = r"^(?:10\.|127\.|192\.168\.|172\.(?:1[6-9]|2\d|3[01])\.|::1$|f[cde][0-9a-f]{2}:)"
@@ -57,9 +60,7 @@ def log_rows(block: Block, format: LogFormat, settings: ReadSettings) -> pl.Data
         agent="agent",
         status=pl.col("status").cast(pl.Int16, strict=False),
         method=pl.coalesce(given("method"), pl.col("request").str.extract(r"^([A-Z]+) ")),
-        url=pl.coalesce(
-            given("url"), pl.col("request").str.extract(r"^[A-Z]+ ([^ ]+)"), given("path") + arguments
-        ),
+        url=pl.coalesce(given("url"), pl.col("request").str.extract(r"^[A-Z]+ ([^ ]+)"), given("path") + arguments),
     )
 
 
@@ -69,14 +70,10 @@ def identify(requests: pl.DataFrame, key: bytes, cookie: str | None) -> pl.DataF
     # Analytics cookies add visit counts and times after the id.
     value = pl.coalesce("cookies", "extra").str.extract(rf'(?:^|[;" +]|%20)(?:{names})=([^;" ]+)')
     value = value.str.replace(r"^([0-9a-f-]{16,36})\.\d{10}\..*", "$1")
-    forwarded = pl.coalesce(
-        "forwarded", pl.col("extra").str.extract(rf'^"?({ADDRESSES})').str.strip_chars_end('"')
-    )
+    forwarded = pl.coalesce("forwarded", pl.col("extra").str.extract(rf'^"?({ADDRESSES})').str.strip_chars_end('"'))
     found = requests.select(device=pl.coalesce("device", value), forwarded=forwarded, address="address")
     client = on_distinct(found["forwarded"], _first_public).fill_null(found["address"])
-    client = on_distinct(
-        client, lambda addresses: addresses.str.replace(r"^([\d.]+):\d+$|^\[(.*)\](?::\d+)?$", "$1$2")
-    )
+    client = on_distinct(client, lambda addresses: addresses.str.replace(r"^([\d.]+):\d+$|^\[(.*)\](?::\d+)?$", "$1$2"))
     agents = map_distinct(
         requests["agent"].fill_null(""),
         lambda agent: hashlib.sha256(agent.encode()).hexdigest()[:16],

@@ -45,9 +45,7 @@ def open_events(path: Path, settings: ReadSettings, length: int | None = None) -
     except InputError as error:
         if container != "text":
             raise
-        raise InputError(
-            f"{error} If it is an access log, set `log_format` to the server's format string."
-        ) from None
+        raise InputError(f"{error} If it is an access log, set `log_format` to the server's format string.") from None
     return OpenFile(f"event table ({table.container})", False, _ready(event_rows(table, settings)))
 
 

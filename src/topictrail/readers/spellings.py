@@ -17,7 +17,8 @@ _PARTS = (
     r"^(?:[a-z]{3,9},? )??(?P<first>\d{1,4}|\p{L}{3,10})(?:st|nd|rd|th)?(?P<mark>\. ?|[-/ 年])"
     r"(?P<second>\d{1,2}|\p{L}{3,10})(?:st|nd|rd|th)?(?:[.,] ?|[-/ 月])(?P<third>\d{4}|\d{1,2})[日.]?"
     r"(?:(?:,? +(?:at )?|[t:_])(?P<hour>\d{1,2})[:.](?P<minute>\d\d)(?:[:.](?P<seconds>\d\d)(?P<fraction>[.,]\d+)?)?"
-    r" ?(?P<half>[ap])?(?:\.?m\.?)? ?(?P<zone>z|utc|gmt)? ?(?:(?P<sign>[-+])(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?)?)?$"
+    r" ?(?P<half>[ap])?(?:\.?m\.?)? ?(?P<zone>z|utc|gmt)? ?(?:(?P<sign>[-+])"
+    r"(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?)?)?$"
 )
 _MACHINE_WRITTEN = {
     r"^\d\d/\w{3}/\d{4}:\d\d:\d\d:\d\d [-+]\d{4}$": "%d/%b/%Y:%H:%M:%S %z",
@@ -44,10 +45,8 @@ def settle_day_first(path: Path, columns: Iterable[pl.Series], setting: str) -> 
     for column in columns if setting == "auto" else ():
         if column.dtype != pl.String:
             break
-        dates = column.str.extract_groups(
-            r"^\s*(?:\p{L}+,? )?(?P<date>(?P<a>\d\d?)[-/ ](?P<b>\d\d?)[-/ ]\d\d+)"
-        )
-        dates = dates.struct.unnest().drop_nulls().cast({"a": pl.Int8, "b": pl.Int8})
+        found = column.str.extract_groups(r"^\s*(?:\p{L}+,? )?(?P<date>(?P<a>\d\d?)[-/ ](?P<b>\d\d?)[-/ ]\d\d+)")
+        dates = found.struct.unnest().drop_nulls().cast({"a": pl.Int8, "b": pl.Int8})
         if dates.is_empty() and example is None:
             break
         day_first, month_first = (dates["a"] > 12).any(), (dates["b"] > 12).any()
@@ -95,10 +94,7 @@ def _from_words(texts: pl.Series, zone: str, day_first: bool) -> pl.Series:
         named.is_null() & ~year_first & ~pl.col("mark").str.starts_with(".") & (not day_first)
     )
     month = pl.coalesce(
-        *(
-            pl.when(named.str.contains(f"^(?:{names})")).then(place + 1)
-            for place, names in enumerate(_MONTHS)
-        ),
+        *(pl.when(named.str.contains(f"^(?:{names})")).then(place + 1) for place, names in enumerate(_MONTHS)),
         pl.when(month_first).then(number("first")).otherwise(number("second")),
     )
     day = pl.when(year_first).then(third).when(month_first).then(second).otherwise(first)
@@ -112,9 +108,7 @@ def _from_words(texts: pl.Series, zone: str, day_first: bool) -> pl.Series:
     minute, seconds = pl.col("minute").fill_null("00"), pl.col("seconds").fill_null("00")
     fraction = pl.col("fraction").fill_null("").str.replace(",", ".", literal=True)
     written = pl.format("{}-{}-{} {}:{}:{}{}", year, month, day, hour.fill_null(0), minute, seconds, fraction)
-    offset = (number("zone_hours") * 60 + number("zone_minutes").fill_null(0)) * (
-        1 - 2 * (pl.col("sign") == "-")
-    )
+    offset = (number("zone_hours") * 60 + number("zone_minutes").fill_null(0)) * (1 - 2 * (pl.col("sign") == "-"))
     parsed = (
         texts.str.extract_groups(_PARTS)
         .struct.unnest()
@@ -162,9 +156,7 @@ def _in_utc(times: pl.Series, zone: str) -> pl.Series:
     return times.dt.convert_time_zone("UTC").dt.cast_time_unit("us")
 
 
-def settle_decimal_comma(
-    path: Path, columns: Iterable[pl.Series], setting: str, point_is_likely: bool
-) -> bool:
+def settle_decimal_comma(path: Path, columns: Iterable[pl.Series], setting: str, point_is_likely: bool) -> bool:
     """Whether 1,234 is a little over one, judged by the file's other amounts."""
     example = None
     for column in columns if setting == "auto" else ():
@@ -192,9 +184,7 @@ def parse_amounts(path: Path, values: pl.Series, decimal_comma: bool) -> pl.Seri
     amounts = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).fill_nan(None)
     wrong = values.filter(amounts.is_null() & ~values.str.strip_chars().str.to_lowercase().is_in(_NO_AMOUNT))
     if len(wrong):
-        raise InputError(
-            f"{path}: {wrong[0][:40]!r} in the {values.name} column is not an amount. Correct it."
-        )
+        raise InputError(f"{path}: {wrong[0][:40]!r} in the {values.name} column is not an amount. Correct it.")
     return amounts
 
 

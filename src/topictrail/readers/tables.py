@@ -82,9 +82,7 @@ def open_table(path: Path, layout: Layout, settings: TableSettings) -> Table:
     if container == "workbook":
         return _open_workbook(path, layout, settings)
     if container.startswith("json"):
-        names = sorted(
-            {key for lines in json_batches(path, settings.encoding) for key in json_lines.keys(lines)}
-        )
+        names = sorted({key for lines in json_batches(path, settings.encoding) for key in json_lines.keys(lines)})
 
         def read_json(places: list[int]) -> Iterator[pl.DataFrame]:
             pointers = {str(place): json_lines.pointer(names[place]) for place in places}
@@ -112,9 +110,7 @@ def parquet_slices(path: Path, frame: pl.LazyFrame) -> Iterator[pl.DataFrame]:
             batch = frame.slice(start, ROWS_AT_ONCE).collect().with_row_index("line", start + 1)
             yield batch.with_columns(dropped=pl.lit(None, pl.String))
     except (pl.exceptions.PolarsError, OSError) as error:
-        raise InputError(
-            f"{path}: this Parquet file cannot be read ({str(error).splitlines()[0]})."
-        ) from None
+        raise InputError(f"{path}: this Parquet file cannot be read ({str(error).splitlines()[0]}).") from None
 
 
 def json_batches(path: Path, encoding: str) -> Iterator[pl.DataFrame]:
@@ -127,15 +123,11 @@ def json_batches(path: Path, encoding: str) -> Iterator[pl.DataFrame]:
             raise InputError(f"{path}: not valid JSON, cut short, or nested too deeply ({error}).") from None
     else:
         source = blocks(decoded(path, chunks(path), encoding))
-    return (
-        json_lines.within_limits(block.lines(), limits.TABLE_LINE_BYTES) for block in source if block.text
-    )
+    return (json_lines.within_limits(block.lines(), limits.TABLE_LINE_BYTES) for block in source if block.text)
 
 
 def _parquet_batches(path: Path, places: list[int]) -> Iterator[pl.DataFrame]:
-    return parquet_slices(
-        path, scan_parquet(path).select(pl.nth(place).alias(str(place)) for place in places)
-    )
+    return parquet_slices(path, scan_parquet(path).select(pl.nth(place).alias(str(place)) for place in places))
 
 
 def _open_workbook(path: Path, layout: Layout, settings: TableSettings) -> Table:
@@ -169,8 +161,7 @@ def _open_delimited(path: Path, head: str, layout: Layout, settings: TableSettin
     top = head.replace("\0", "").splitlines()[:_HEADER_WITHIN]
     separators = [",", ";", "\t", "|"]
     candidates = [
-        [next(csv.reader([line], delimiter=mark, skipinitialspace=True), []) for line in top]
-        for mark in separators
+        [next(csv.reader([line], delimiter=mark, skipinitialspace=True), []) for line in top] for mark in separators
     ]
     chosen, skipped, roles = _header(path, candidates, layout, settings)
     separator, width = separators[chosen], len(candidates[chosen][max(skipped - 1, 0)])
@@ -209,13 +200,9 @@ def _parse_quoted(path: Path, first: Block, rest: Iterator[Block], separator: st
                 line = first.first_line + reader.line_num
             if not rows:
                 return
-            yield pl.DataFrame(
-                {"line": pl.Series(numbers, dtype=pl.UInt32), "fields": pl.Series(rows).str.split("\0")}
-            )
+            yield pl.DataFrame({"line": pl.Series(numbers, dtype=pl.UInt32), "fields": pl.Series(rows).str.split("\0")})
     except csv.Error as error:
-        raise InputError(
-            f"{path}, line {line}: a quoted field is unclosed, malformed or too long ({error})."
-        ) from None
+        raise InputError(f"{path}, line {line}: a quoted field is unclosed, malformed or too long ({error}).") from None
 
 
 def _pick(rows: pl.DataFrame, places: list[int], width: int) -> pl.DataFrame:
@@ -236,9 +223,7 @@ def _header(
     for number, rows in enumerate(candidates):
         for place, row in enumerate(rows):
             implied = implied_header(row) if place == 0 else None
-            named = layout.find(
-                row, {key: name for key, name in settings.columns.items() if isinstance(name, str)}
-            )
+            named = layout.find(row, {key: name for key, name in settings.columns.items() if isinstance(name, str)})
             roles = layout.find(implied or row, settings.columns)
             is_data = place == 0 and len(named) < 2 and (implied or by_position)
             readings.append(
@@ -268,9 +253,7 @@ def _header(
 
 def _first_value(role: str, batch: pl.DataFrame, places: list[int]) -> pl.Expr:
     types = [batch.schema[str(place)] for place in places]
-    if role in ("time", "date", "revenue", "price", "quantity") and (
-        types[0].is_numeric() or types[0].is_temporal()
-    ):
+    if role in ("time", "date", "revenue", "price", "quantity") and (types[0].is_numeric() or types[0].is_temporal()):
         return pl.col(str(places[0]))
     values = []
     for place, dtype in zip(places, types, strict=True):
@@ -292,7 +275,5 @@ def _with_date(batch: pl.DataFrame) -> pl.DataFrame:
     # A workbook gives a time of day a date in 1899, and a date a time of midnight.
     time = pl.col("time").cast(pl.String).str.replace(r"^1899-12-3\d ", "")
     date = pl.col("date").cast(pl.String).str.replace(r" 00:00:00(\.0+)?$", "")
-    joined = (
-        pl.when(time.str.contains(r"^\d\d?:\d\d")).then(date + " " + time).otherwise(time.fill_null(date))
-    )
+    joined = pl.when(time.str.contains(r"^\d\d?:\d\d")).then(date + " " + time).otherwise(time.fill_null(date))
     return batch.with_columns(time=joined).drop("date")

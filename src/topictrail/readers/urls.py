@@ -34,7 +34,10 @@ _TRACKING_PARAMETERS = (
     r"|ref|referr?er|affiliate|aff_?id|next|continue|back|url|(?:return|redirect)[-_]?(?:to|ur[il])?"
 )
 _AT = "(?:@|%(?:25)*40)"
-PERSONAL = rf"(?i)[\w.%+-]+{_AT}[\w%-]+(?:(?:\.|%2e)[\w-]+)+|(?:\d{{1,3}}\.){{3}}\d{{1,3}}|(?:[0-9a-f]{{0,4}}(?::|%3a)){{3,7}}[0-9a-f]{{1,4}}"
+PERSONAL = (
+    rf"(?i)[\w.%+-]+{_AT}[\w%-]+(?:(?:\.|%2e)[\w-]+)+|(?:\d{{1,3}}\.){{3}}\d{{1,3}}"
+    rf"|(?:[0-9a-f]{{0,4}}(?::|%3a)){{3,7}}[0-9a-f]{{1,4}}"
+)
 ORIGIN = r"^(?:[a-zA-Z][a-zA-Z0-9+.-]*:)?//[^/?#]*"
 _SCRUBS = [
     # Each match is replaced by its first group. Fragments go, unless they are a single-page shop's route.

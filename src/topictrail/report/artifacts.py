@@ -36,9 +36,7 @@ def describe_artifacts(release: Release) -> dict[str, dict[str, Any]]:
             "title": "Intent shares by step",
             "markdown": f"![Intent shares by step](data:image/png;base64,{picture})",
         }
-    return {
-        key: {"title": title, "rows": table} for key, (title, table) in tables.items() if table
-    } | artifacts
+    return {key: {"title": title, "rows": table} for key, (title, table) in tables.items() if table} | artifacts
 
 
 def _with_terms(release: Release, topic: str, terms: pl.DataFrame) -> list[dict[str, Any]]:

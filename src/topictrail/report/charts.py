@@ -87,8 +87,7 @@ def intent_steps(release: Release) -> Spec:
         _in_order(shares, "intent", colour),
         "bar",
         x=_field("step", "ordinal", "Visit (the last one has the order)", labelAngle=0),
-        y=_field("share", "quantitative", "Share of visits", format="%")
-        | {"scale": {"domain": [0, 1], "clamp": True}},
+        y=_field("share", "quantitative", "Share of visits", format="%") | {"scale": {"domain": [0, 1], "clamp": True}},
         color=colour,
         order={"field": "place"},
         tooltip=_tooltip("intent", "step", share=".1%", sequences=","),
@@ -100,11 +99,7 @@ def intent_steps(release: Release) -> Spec:
 
 def main_categories(release: Release) -> list[str]:
     orders = release.table("intent_categories").group_by("category").agg(pl.col("orders").sum())
-    return (
-        orders.sort("orders", "category", descending=[True, False])["category"]
-        .head(_MOST_CATEGORIES)
-        .to_list()
-    )
+    return orders.sort("orders", "category", descending=[True, False])["category"].head(_MOST_CATEGORIES).to_list()
 
 
 def term_drift(terms: pl.DataFrame) -> Spec:
@@ -113,9 +108,7 @@ def term_drift(terms: pl.DataFrame) -> Spec:
         terms.select("step", "term", pl.col("probability").clip(1e-4)),
         {"type": "line", "point": True},
         x=_field("step", "ordinal", "Visit (the last one has the order)", labelAngle=0),
-        y=_field(
-            "probability", "quantitative", "Share of its activity (log scale)", format=".2~%", tickCount=4
-        )
+        y=_field("probability", "quantitative", "Share of its activity (log scale)", format=".2~%", tickCount=4)
         | {"scale": {"type": "log"}},
         color={"field": "term", "type": "nominal", "sort": None, "scale": {"range": _COLOURS[::2]}},
         tooltip=_tooltip("term", "step", probability=".1%"),
@@ -141,9 +134,9 @@ def _theme_shares(release: Release) -> Spec:
     shares = shares.filter(pl.col("day").is_between(days.min(), days.max())) if len(days) else shares
     span = shares.select((pl.col("day").max() - pl.col("day").min()).dt.total_days()).item() or 0
     period, length = ("day", "1d") if span <= 45 else ("week", "1w") if span <= 300 else ("month", "1mo")
-    rows = shares.group_by(
-        start=pl.col("day").dt.truncate(length), theme=labelled("theme", names, len(_COLOURS))
-    ).agg(pl.col("documents").sum())
+    rows = shares.group_by(start=pl.col("day").dt.truncate(length), theme=labelled("theme", names, len(_COLOURS))).agg(
+        pl.col("documents").sum()
+    )
     rows = rows.with_columns(
         end=pl.col("start").dt.offset_by(length),
         share=pl.col("documents") / pl.col("documents").sum().over("start"),
@@ -151,9 +144,7 @@ def _theme_shares(release: Release) -> Spec:
     colour = _colour("theme", names)
     rows = _in_order(rows, "theme", colour).sort("start", "place").cast({pl.Date: pl.String})
     top = pl.col("share").cum_sum().over("start")
-    when = _field(
-        "start", "temporal", f"By {period}", format="%b %Y" if period == "month" else "%d %b", tickCount=6
-    )
+    when = _field("start", "temporal", f"By {period}", format="%b %Y" if period == "month" else "%d %b", tickCount=6)
     return _chart(
         rows.with_columns(top=top, bottom=top - pl.col("share")) if span else rows.clear(),
         "rect",
@@ -168,9 +159,7 @@ def _theme_shares(release: Release) -> Spec:
 
 def _flows(release: Release) -> Spec:
     names = dict(list(labels(release, "intent").items())[:12])
-    rows = release.table("intent_flows").filter(
-        pl.all_horizontal(pl.col("intent", "next_intent").is_in(list(names)))
-    )
+    rows = release.table("intent_flows").filter(pl.all_horizontal(pl.col("intent", "next_intent").is_in(list(names))))
     rows = rows.select(
         "probability",
         "moves",
@@ -194,9 +183,7 @@ def _flows(release: Release) -> Spec:
 
 
 def _backtest(release: Release, outcome: str, measure: str, format: str) -> Spec:
-    rows = release.table("backtest").filter(
-        pl.col("method") != "gain from intents", outcome=outcome, measure=measure
-    )
+    rows = release.table("backtest").filter(pl.col("method") != "gain from intents", outcome=outcome, measure=measure)
     served = release.summary["prediction"]["served"][outcome]
     rows = rows.sort("value", descending=True).with_columns(
         colour=pl.when(method=served).then(pl.lit(_COLOURS[2])).otherwise(pl.lit(_GREY))
@@ -266,6 +253,4 @@ def _colour(field: str, names: dict[int, str]) -> Spec:
 def _in_order(rows: pl.DataFrame, field: str, colour: Spec) -> pl.DataFrame:
     """Stacked in the legend's order."""
     places = {label: place for place, label in enumerate(colour["scale"]["domain"])}
-    return rows.with_columns(
-        place=pl.col(field).replace_strict(places, default=len(places), return_dtype=pl.Int32)
-    )
+    return rows.with_columns(place=pl.col(field).replace_strict(places, default=len(places), return_dtype=pl.Int32))

@@ -32,9 +32,7 @@ def prediction_findings(release: Release) -> Iterator[str]:
         return served[outcome] if served[outcome].startswith(_OURS) else _OURS
 
     def best_rival(outcome: str, measure: str) -> dict[str, Any]:
-        rivals = results.filter(
-            ~pl.col("method").str.contains(f"^{_OURS}|^gain"), outcome=outcome, measure=measure
-        )
+        rivals = results.filter(~pl.col("method").str.contains(f"^{_OURS}|^gain"), outcome=outcome, measure=measure)
         return rivals.sort("value").row(-1, named=True)
 
     if "untested" in tested["purchase"]:
@@ -44,14 +42,16 @@ def prediction_findings(release: Release) -> Iterator[str]:
         yield (
             f"The tenth of visits that scored highest led to a purchase within {prediction['horizon_days']:g} days "
             f"{figure('purchase', winner, 'top-decile lift'):.1f} times as often as the average visit. "
-            f"Average precision was {figure('purchase', ours('purchase'), 'average precision'):.3f}, against {rival['value']:.3f} from recency and frequency alone."
+            f"Average precision was {figure('purchase', ours('purchase'), 'average precision'):.3f}, "
+            f"against {rival['value']:.3f} from recency and frequency alone."
         )
     if "untested" in tested["category"]:
         yield f"Predicted categories are untested, because {tested['category']['untested']}."
     else:
         rival = best_rival("category", "top-1 accuracy")
         yield (
-            f"Just before an order, the predicted category was right {figure('category', ours('category'), 'top-1 accuracy'):.0%} of the time, "
+            "Just before an order, the predicted category was right "
+            f"{figure('category', ours('category'), 'top-1 accuracy'):.0%} of the time, "
             f"against {rival['value']:.0%} for the best simple rule ({rival['method']})."
         )
     for outcome, method in served.items():
@@ -72,24 +72,16 @@ def change_sentences(release: Release) -> Iterator[str]:
         yield "This is the first release."
         return
     counts = [
-        f"{since[name]:+,} {name}"
-        for name in ("rows", "visitors", "sessions", "orders", "documents")
-        if name in since
+        f"{since[name]:+,} {name}" for name in ("rows", "visitors", "sessions", "orders", "documents") if name in since
     ]
     yield f"Since release {since['release']}: {', '.join(counts)}."
     for topics in ("intents", "themes"):
         if not (change := since.get(topics)):
             continue
-        listed = [
-            f"{', '.join(map(str, change[event]))} {event}" for event in ("born", "retired") if change[event]
-        ]
+        listed = [f"{', '.join(map(str, change[event]))} {event}" for event in ("born", "retired") if change[event]]
         sentence = f"{topics.capitalize()}: {'; '.join(listed) or 'all keep their ids'}."
         if change["agreement"] is not None:
-            basis = (
-                "The refit agrees with the updated model"
-                if change["refit"]
-                else "They agree with the last fit"
-            )
+            basis = "The refit agrees with the updated model" if change["refit"] else "They agree with the last fit"
             sentence += f" {basis} at a mean cosine of {change['agreement']:.3f}."
         yield sentence
 
@@ -110,18 +102,27 @@ def _intent_findings(release: Release) -> Iterator[str]:
     if intents.is_empty():
         return
     top = intents.sort("orders").row(-1, named=True)
-    yield f"Buyers come with {len(intents)} intents. The one behind most orders is “{top['name']}”, with {top['orders'] / max(intents['orders'].sum(), 1):.0%}."
+    yield (
+        f"Buyers come with {len(intents)} intents. The one behind most orders is “{top['name']}”, "
+        f"with {top['orders'] / max(intents['orders'].sum(), 1):.0%}."
+    )
     judged = intents.filter(pl.col("conversion") * pl.col("visitors") >= 20).sort("conversion")
     if len(judged) > 1:
         low, high = judged.row(0, named=True), judged.row(-1, named=True)
-        yield f"Visitors after “{high['name']}” buy most often: {high['conversion']:.1%} have ordered, against {low['conversion']:.1%} for “{low['name']}”."
+        yield (
+            f"Visitors after “{high['name']}” buy most often: {high['conversion']:.1%} have ordered, "
+            f"against {low['conversion']:.1%} for “{low['name']}”."
+        )
     # Three standard errors, since it is the largest of many differences.
     share = pl.col("orders") / pl.col("orders").sum()
     rising = intents.filter(
         pl.col("trend") > 3 * (share * (1 - share) * (4 + 4 / 3) / pl.col("orders").sum()).sqrt()
     ).sort("trend")
     if len(rising):
-        yield f"“{rising['name'][-1]}” is growing: its share of the latest quarter of orders is {100 * rising['trend'][-1]:.0f} points higher than before."
+        yield (
+            f"“{rising['name'][-1]}” is growing: its share of the latest quarter of orders is "
+            f"{100 * rising['trend'][-1]:.0f} points higher than before."
+        )
 
 
 def _theme_findings(release: Release) -> Iterator[str]:
@@ -129,9 +130,7 @@ def _theme_findings(release: Release) -> Iterator[str]:
     if themes.is_empty():
         return
     unit = "sessions" if release.summary["kind"] == "shop" else "documents"
-    largest = " and ".join(
-        f"“{name}” ({share:.0%})" for name, share in themes.select("name", "share").head(2).rows()
-    )
+    largest = " and ".join(f"“{name}” ({share:.0%})" for name, share in themes.select("name", "share").head(2).rows())
     yield f"The {unit} fall into {len(themes)} themes, led by {largest}."
     born = release.summary.get("since", {}).get("themes", {}).get("born") or []
     for name, share in themes.filter(pl.col("theme").is_in(born)).select("name", "share").head(3).rows():
@@ -154,4 +153,7 @@ def _theme_findings(release: Release) -> Iterator[str]:
         pl.col("share") - pl.col("share_right")
     )
     if len(moves):
-        yield f"The theme “{moves['name'][-1]}” has grown from {moves['share_right'][-1]:.0%} to {moves['share'][-1]:.0%} of the latest {unit}."
+        yield (
+            f"The theme “{moves['name'][-1]}” has grown from {moves['share_right'][-1]:.0%} "
+            f"to {moves['share'][-1]:.0%} of the latest {unit}."
+        )

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -11,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from topictrail.report import findings
 from topictrail.report.charts import ALL_BUYERS, charts, main_categories, term_drift
 from topictrail.report.names import labels
+from topictrail.workspace.atomic import replacing
 from topictrail.workspace.release import Release
 
 _MOST_ROWS = 12
@@ -38,7 +40,7 @@ def render_report(release: Release) -> str:
         charts={name: chart.spec for name, chart in charts(release).items()},
         themes=_themes(release),
         shop=_shop(release) if is_shop else None,
-        library=_library(),
+        library=_library(release.path.parents[1]),
     )
 
 
@@ -61,9 +63,7 @@ def _shop(release: Release) -> dict[str, Any]:
         pl.col("probability") * pl.col("lift").sqrt(), descending=True
     )
     drifting = last.group_by("intent", maintain_order=True).head(_DRIFTING_TERMS).select("intent", "term")
-    drifts = drifting.join(terms, on=["intent", "term"], maintain_order="left").partition_by(
-        "intent", as_dict=True
-    )
+    drifts = drifting.join(terms, on=["intent", "term"], maintain_order="left").partition_by("intent", as_dict=True)
     searches = release.table("searches").with_columns(rate=pl.col("buyers") / pl.col("visitors"))
     missed = pl.col("visitors") * pl.col("buyers").sum() / pl.col("visitors").sum() - pl.col("buyers")
     return {
@@ -74,16 +74,10 @@ def _shop(release: Release) -> dict[str, Any]:
         "categories": _by(release.table("intent_categories"), "intent", 5),
         "examples": _by(_example_journeys(release), "intent", 3),
         "buyers": [ALL_BUYERS, *main_categories(release)],
-        "paths": release.table("intent_paths")
-        .filter(pl.col("path").list.len() > 1)
-        .head(_MOST_ROWS)
-        .to_dicts(),
+        "paths": release.table("intent_paths").filter(pl.col("path").list.len() > 1).head(_MOST_ROWS).to_dicts(),
         "predictions": list(findings.prediction_findings(release)),
         "backtest": release.table("backtest").filter(pl.col("method") != "gain from intents").to_dicts(),
-        "searches": searches.filter(missed >= 0)
-        .sort(missed, "visitors", descending=True)
-        .head(_MOST_ROWS)
-        .to_dicts(),
+        "searches": searches.filter(missed >= 0).sort(missed, "visitors", descending=True).head(_MOST_ROWS).to_dicts(),
     }
 
 
@@ -93,9 +87,7 @@ def _example_journeys(release: Release) -> pl.DataFrame:
     journeys = steps.group_by("sequence", maintain_order=True).agg(
         pl.col("intent", "probability").last(), path="intent"
     )
-    ends = (
-        release.table("sequences").unique("sequence").join(release.table("orders"), on=["visitor", "order"])
-    )
+    ends = release.table("sequences").unique("sequence").join(release.table("orders"), on=["visitor", "order"])
     journeys = journeys.join(ends.select("sequence", "category"), on="sequence", maintain_order="left")
     oddness = (pl.col("path").list.len().cast(pl.Int32) - 4).abs()
     return journeys.sort(oddness, -pl.col("probability")).select("intent", "path", "category")
@@ -112,6 +104,15 @@ def _formatter(layout: str) -> Any:
     return lambda value: "–" if value is None or value != value else layout.format(value)
 
 
+def _library(workspace: Path) -> str:
+    """Vega and Vega-Lite as one script. Bundling takes a second, so the workspace keeps the result."""
+    path = workspace / f"charts-{vl_convert.__version__}.js"  # type: ignore[attr-defined]
+    if not path.exists():
+        with replacing(path) as temporary:
+            temporary.write_text(bundle().replace("</script", r"<\/script"), "utf-8")
+    return path.read_text("utf-8")
+
+
 @cache
-def _library() -> str:
-    return vl_convert.javascript_bundle().replace("</script", r"<\/script")
+def bundle() -> str:
+    return vl_convert.javascript_bundle()  # type: ignore[call-arg]

@@ -61,9 +61,7 @@ class Answers:
         self._theme_names = dict(release.table("themes").select("theme", "name").rows())
         self._theme_terms = _numbered(self.themes.terms) if self.themes else {}
         if not self.is_shop:
-            self._term = term_rule(
-                release.summary["languages"], DocumentSettings(**release.state["settings"]).stem
-            )
+            self._term = term_rule(release.summary["languages"], DocumentSettings(**release.state["settings"]).stem)
             return
         self._settings = ShopSettings(**release.state["settings"])
         self._zone = ZoneInfo(self._settings.timezone)
@@ -71,14 +69,10 @@ class Answers:
         self._terms, self._categories = _numbered(self._predictor.terms), self._predictor.categories.to_list()
         self._intent_names = dict(release.table("intents").select("intent", "name").rows())
         self._catalogue = Catalogue(release.table("catalogue"))
-        self._rules = [
-            (_KINDS[kind], re.compile(pattern)) for kind, pattern in urls.url_rules(self._settings)
-        ]
+        self._rules = [(_KINDS[kind], re.compile(pattern)) for kind, pattern in urls.url_rules(self._settings)]
         self._scores = release.scan("scores").sort("visitor").collect().rechunk()
         self._page = lru_cache(maxsize=2**16)(self._describe_page)
-        self.score(
-            [{"timestamp": datetime.now(UTC)}], None
-        )  # Loads the kernels before the first request does.
+        self.score([{"timestamp": datetime.now(UTC)}], None)  # Loads the kernels before the first request does.
 
     def score(self, events: list[Event], as_of: datetime | None) -> dict[str, Any] | None:
         """None if no event is as early as `as_of`."""
@@ -105,9 +99,7 @@ class Answers:
         scores = self._predictor.score(history, Moments(*np.array([[0], [len(rows)], [now]])))
         probability, categories, chances, intent, reasons = (field[0].tolist() for field in scores)
         ranked = [
-            (self._categories[place], chance)
-            for place, chance in zip(categories, chances, strict=True)
-            if place >= 0
+            (self._categories[place], chance) for place, chance in zip(categories, chances, strict=True) if place >= 0
         ]
         return self._answer(
             datetime.fromtimestamp(now / 1e6, UTC),
@@ -122,9 +114,7 @@ class Answers:
         if place < 0 or (row := self._scores.row(place, named=True))["visitor"] != visitor:
             return None
         ranked = [
-            (row[f"category{rank}"], row[f"category_probability{rank}"])
-            for rank in _RANKS
-            if row[f"category{rank}"]
+            (row[f"category{rank}"], row[f"category_probability{rank}"]) for rank in _RANKS if row[f"category{rank}"]
         ]
         reasons = [reason for reason in (row["reason"], row["reason_2"]) if reason]
         return {"visitor": visitor} | self._answer(
@@ -187,9 +177,9 @@ class Answers:
         kind, url = _KINDS[event or "view"], raw and urls.scrub(raw)
         if kind == VIEW and raw:
             local = re.sub(urls.ORIGIN, "", raw)
-            kind = next(
-                (marked for marked, rule in self._rules if rule.search(local) or rule.search(raw)), VIEW
-            )
+            kind = next((marked for marked, rule in self._rules if rule.search(local) or rule.search(raw)), VIEW)
+        content: tuple[str | None, ...]
+        page: tuple[str | None, ...]
         if kind == PURCHASE:
             content, page = (url, None, None, None, None), (None, None, category, None, None)
         else:

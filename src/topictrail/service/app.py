@@ -68,9 +68,7 @@ def create_app(workspace: Workspace, token: str | None = None) -> FastAPI:
                 if (latest := workspace.published()) != current.release:
                     current = await asyncio.to_thread(Answers, latest)
             except Exception as error:
-                logging.getLogger(__name__).warning(
-                    "Still serving release %s: %s", current.release.number, error
-                )
+                logging.getLogger(__name__).warning("Still serving release %s: %s", current.release.number, error)
                 await asyncio.sleep(10)
 
     @asynccontextmanager
@@ -93,11 +91,7 @@ def create_app(workspace: Workspace, token: str | None = None) -> FastAPI:
     async def explain(_: Request, error: RequestValidationError) -> Response:
         """Without the input, which may be large, personal or not text."""
         return JSONResponse(
-            {
-                "detail": [
-                    {key: problem[key] for key in ("loc", "msg", "type")} for problem in error.errors()[:10]
-                ]
-            },
+            {"detail": [{key: problem[key] for key in ("loc", "msg", "type")} for problem in error.errors()[:10]]},
             422,
         )
 
@@ -113,9 +107,7 @@ def create_app(workspace: Workspace, token: str | None = None) -> FastAPI:
     @app.post("/score", response_model=Score)
     async def score(visit: Visit) -> Response:
         """Score a list of events."""
-        return _json(
-            shop().score(visit["events"], visit.get("as_of")), 422, "Every event is later than as_of."
-        )
+        return _json(shop().score(visit["events"], visit.get("as_of")), 422, "Every event is later than as_of.")
 
     @app.get("/visitors/{visitor:path}", response_model=Score)
     async def visitor(visitor: str) -> Response:
@@ -134,18 +126,14 @@ def create_app(workspace: Workspace, token: str | None = None) -> FastAPI:
     return app
 
 
-def serve(
-    workspace: Workspace, host: str, port: int, token: str | None, announce: Callable[[str], None]
-) -> None:
+def serve(workspace: Workspace, host: str, port: int, token: str | None, announce: Callable[[str], None]) -> None:
     if not token and not is_loopback(host):
         raise InputError(
             f"Serving on {host} would show visitors' scores to the network. Set TOPICTRAIL_TOKEN, or pass --token."
         )
     app = create_app(workspace, token or None)
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:
         raise InputError(f"Cannot listen on {host}:{port} ({error}). Choose another with --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

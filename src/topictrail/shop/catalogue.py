@@ -25,13 +25,9 @@ def read_catalogue(path: Path | None, settings: TableSettings) -> pl.DataFrame:
     table = rows.select(*_SCHEMA).drop_nulls("category")
     try:
         if len(Catalogue(table).patterns) > _MOST_PATTERNS:
-            raise InputError(
-                f"{path}: over {_MOST_PATTERNS:,} URL patterns. Plain paths and items have no limit."
-            )
+            raise InputError(f"{path}: over {_MOST_PATTERNS:,} URL patterns. Plain paths and items have no limit.")
     except re.error as error:
-        raise InputError(
-            f"{path}: the URL pattern {error.pattern!r} is not a regular expression ({error})."
-        ) from None
+        raise InputError(f"{path}: the URL pattern {error.pattern!r} is not a regular expression ({error}).") from None
     return table
 
 
@@ -48,9 +44,7 @@ class Catalogue:
             if url and _REGEX.search(url):
                 self.patterns.append((re.compile(url, re.IGNORECASE), category))
             elif url and "*" in url:
-                self.patterns.append(
-                    (re.compile(".*".join(map(re.escape, _plain(url).split("*")))), category)
-                )
+                self.patterns.append((re.compile(".*".join(map(re.escape, _plain(url).split("*")))), category))
             elif url:
                 self.paths.setdefault(_plain(url).strip("/"), category)
 

@@ -19,9 +19,7 @@ def without_forgotten(tables: dict[str, pl.DataFrame], workspace: Workspace) -> 
         erased = [text for text, mark in zip(ids, marks, strict=True) if mark in forgotten]
         return pl.col(column).is_in(pl.Series(erased, dtype=pl.String).implode()).fill_null(False)
 
-    erased = among_forgotten("visitor") | (
-        among_forgotten("order_id", "order:") if name == "orders" else False
-    )
+    erased = among_forgotten("visitor") | (among_forgotten("order_id", "order:") if name == "orders" else False)
     dropped = pl.concat([tables["dropped"], rows.filter(erased).select("line", reason=pl.lit("forgotten"))])
     result = {name: rows.filter(~erased), "dropped": dropped.sort("line")}
     if name == "events":

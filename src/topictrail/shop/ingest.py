@@ -56,9 +56,7 @@ def read_file(
 
     def jobs() -> Iterator[Callable[[], Batch]]:
         for number, piece in enumerate(opened.pieces):
-            so_far = (
-                content.chunk_digests[min(number, len(content.chunk_digests) - 1)] if opened.is_log else whole
-            )
+            so_far = content.chunk_digests[min(number, len(content.chunk_digests) - 1)] if opened.is_log else whole
             key = digest([recipe, file.role, so_far, number])
             yield partial(_store_batch, workspace, key, piece, file.role, settings)
 
@@ -81,29 +79,17 @@ def read_file(
 
 def refuse_unreadable(source: Source) -> None:
     rows = ledger([source])
-    unreadable = sum(
-        rows["dropped"].get(reason, 0) for reason in ("unparsed", "line too long", "JSON too deep")
-    )
+    unreadable = sum(rows["dropped"].get(reason, 0) for reason in ("unparsed", "line too long", "JSON too deep"))
     if unreadable > max(rows["read"] / 2, 1):
         remedy = (
-            "Set `log_format` to the server's format string"
-            if source.is_log
-            else "Check its time and event columns"
+            "Set `log_format` to the server's format string" if source.is_log else "Check its time and event columns"
         )
         raise InputError(
             f"{source.name}: {unreadable:,} of {rows['read']:,} rows cannot be read as {source.format}. "
             f"{remedy}, or leave the file out. `topictrail inspect --dropped FILE` lists them."
         )
-    if (
-        not rows["kept"]
-        and rows["dropped"].get("other event", 0) > rows["read"] / 2
-        and source.format != "GA4 export"
-    ):
-        names = [
-            name.removeprefix("event:")
-            for name, _ in facts([source]).most_common(5)
-            if name.startswith("event:")
-        ]
+    if not rows["kept"] and rows["dropped"].get("other event", 0) > rows["read"] / 2 and source.format != "GA4 export":
+        names = [name.removeprefix("event:") for name, _ in facts([source]).most_common(5) if name.startswith("event:")]
         raise InputError(
             f"{source.name}: none of its event names ({', '.join(names)}) is known. "
             f'Say what they mean in a config, under [event_names], as {names[0]} = "view".'
@@ -159,12 +145,7 @@ def write_batch(folder: Path, tables: dict[str, pl.DataFrame], key: str, counted
         group = _ROWS_IN_A_GROUP if name == "events" else None
         table.rechunk().write_parquet(folder / f"{name}.parquet", compression="lz4", row_group_size=group)
     kept = tables["events"] if "events" in tables else tables["orders"]
-    days = (
-        kept.select("time")
-        .drop_nulls()
-        .group_by(day=pl.col("time").dt.date())
-        .agg(pl.len(), pl.col("time").max())
-    )
+    days = kept.select("time").drop_nulls().group_by(day=pl.col("time").dt.date()).agg(pl.len(), pl.col("time").max())
     first, last = kept.select(first=pl.col("time").min(), last=pl.col("time").max()).row(0)
     batch = Batch(
         key=key,

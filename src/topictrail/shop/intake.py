@@ -4,6 +4,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+from topictrail.errors import InputError
 from topictrail.readers.paths import find_files, signature
 from topictrail.settings import ReadSettings, ShopSettings
 from topictrail.workspace.steps import code_digest, digest
@@ -29,9 +30,16 @@ def reading_recipe(settings: ShopSettings) -> str:
     return digest([code_digest("readers"), settings.part(ReadSettings), settings.history_days])
 
 
-def find(inputs: list[str], settings: ShopSettings) -> list[Pending]:
+def find(inputs: list[str], settings: ShopSettings, store: Store) -> list[Pending]:
     """The orders files and the catalogue may lie among the logs."""
-    orders = find_files(settings.orders)
+    orders = []
+    for given in settings.orders:
+        try:
+            orders += find_files([given])
+        except InputError:
+            # Orders files are remembered from run to run, and may have been archived since they were read.
+            if not store.batches("orders"):
+                raise
     events = [path for path in find_files(inputs) if path not in orders and str(path) != settings.catalogue]
     return [Pending(path, "events") for path in events] + [Pending(path, "orders") for path in orders]
 
@@ -59,9 +67,7 @@ def updated(store: Store, readings: list[Reading]) -> Store:
     seen = {name: entry for name, entry in store.seen.items() if Path(name).exists()}
     seen |= {str(reading.path): (reading.signature, reading.digest) for reading in readings}
     kept = [source for digest, source in sorted(sources.items()) if digest not in replaced]
-    return Store(
-        sources=[s.model_copy(update={"earlier": s.earlier[-_EARLIER_DIGESTS:]}) for s in kept], seen=seen
-    )
+    return Store(sources=[s.model_copy(update={"earlier": s.earlier[-_EARLIER_DIGESTS:]}) for s in kept], seen=seen)
 
 
 def expired(store: Store, history_days: int | None) -> Store:
@@ -70,13 +76,9 @@ def expired(store: Store, history_days: int | None) -> Store:
         return store
     start, sources = end - timedelta(history_days), []
     for source in store.sources:
-        old = [
-            batch for batch in source.batches if batch.last and batch.last < start and source.role == "events"
-        ]
+        old = [batch for batch in source.batches if batch.last and batch.last < start and source.role == "events"]
         rows = source.expired + sum(batch.kept + sum(batch.dropped.values()) for batch in old)
         sources.append(
-            source.model_copy(
-                update={"batches": [b for b in source.batches if b not in old], "expired": rows}
-            )
+            source.model_copy(update={"batches": [b for b in source.batches if b not in old], "expired": rows})
         )
     return store.model_copy(update={"sources": sources})

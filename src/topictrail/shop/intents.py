@@ -23,7 +23,7 @@ from topictrail.workspace.atomic import read_json
 from topictrail.workspace.batches import load_arrays, read, save_arrays
 
 DUMMY = "(dummy session)"
-_TABLES = {
+_TABLES: dict[str, Any] = {
     "intents": {"intent": pl.Int32, "name": pl.String, "share": pl.Float64},
     "intent_terms": {
         "intent": pl.Int32,
@@ -92,7 +92,7 @@ def fit_intents(
     most = min(sessions, len(terms))
     if most < 2:
         for name, schema in _TABLES.items():
-            pl.DataFrame(schema=schema).write_parquet(out / f"{name}.parquet")  # type: ignore[arg-type]
+            pl.DataFrame(schema=schema).write_parquet(out / f"{name}.parquet")
         gone = lineage.Succession([], next_id, [], [] if earlier is None else earlier.ids.tolist(), None)
         lineage.extend_history(history, gone, [], now).write_parquet(out / "history.parquet")
         return gone._asdict()
@@ -105,19 +105,13 @@ def fit_intents(
     choice = read_json(previous / "facts.json").get("choice") if previous and not refit else None
     if settings.intents != "auto":
         choice = None
-    elif (
-        not choice
-        or not choice["sessions"] / 2 < sessions < 2 * choice["sessions"]
-        or choice["chosen"] > most
-    ):
+    elif not choice or not choice["sessions"] / 2 < sessions < 2 * choice["sessions"] or choice["chosen"] > most:
         choice = choose_topic_count(steps, settings.seed) | {"sessions": int(sessions)}
     count = choice["chosen"] if choice else int(settings.intents)
     if shape.dummy_tokens:
         steps, terms = with_dummy_tokens(steps, grid, shape), pl.concat([terms, pl.Series([DUMMY])])
     before = lineage.realigned(earlier.components, earlier.terms, terms) if earlier else None
-    model = TopicTrackingModel(
-        count, settings.method, random_state=settings.seed, state_mb=int(256 * memory_gb)
-    )
+    model = TopicTrackingModel(count, settings.method, random_state=settings.seed, state_mb=int(256 * memory_gb))
     model.fit(
         steps,
         start=before if before is not None and len(before) == count and not refit else None,
@@ -160,9 +154,7 @@ def _write_tables(
         shares += mixes[informed].sum(axis=0, dtype=np.float64)
         rows = grid.gather_every(len(steps), number)
         tops.append(
-            rows.with_columns(
-                intent=ids[mixes.argmax(axis=1)], probability=mixes.max(axis=1), informed=informed
-            )
+            rows.with_columns(intent=ids[mixes.argmax(axis=1)], probability=mixes.max(axis=1), informed=informed)
         )
 
     pooled = model.pooled_components_
@@ -183,14 +175,12 @@ def _write_tables(
         for number, components in enumerate(model.components_)
     ]
     tables = {
-        "intents": pl.DataFrame({"intent": ids, "name": names, "share": shares / shares.sum()}).sort(
-            "intent"
-        ),
+        "intents": pl.DataFrame({"intent": ids, "name": names, "share": shares / shares.sum()}).sort("intent"),
         "intent_terms": pl.concat(intent_terms).sort(
             "intent", "step", "probability", descending=[False, False, True], maintain_order=True
         ),
         "session_intents": pl.concat(tops).drop_nulls("session").sort("sequence_number", "step"),
     }
     for name, schema in _TABLES.items():
-        tables[name].select(list(schema)).cast(schema).write_parquet(out / f"{name}.parquet")  # type: ignore[arg-type]
+        tables[name].select(list(schema)).cast(schema).write_parquet(out / f"{name}.parquet")
     return names

@@ -16,9 +16,7 @@ def describe_journeys(
     bought, grid = read(orders / "orders.parquet"), read(padded / "grid.parquet")
     sequences = grid.filter(pl.col("step") == pl.col("step").max()).join(bought, on=["visitor", "order"])
     steps = read(intents / "session_intents.parquet").filter("informed").drop("probability")
-    steps = steps.join(
-        sequences.select("sequence", "time", "category", "revenue", last_step="step"), on="sequence"
-    )
+    steps = steps.join(sequences.select("sequence", "time", "category", "revenue", last_step="step"), on="sequence")
     steps = steps.with_columns(is_last=pl.col("step") == pl.col("last_step"))
 
     is_buyer = pl.col("visitor").is_in(bought["visitor"].unique().implode())
@@ -27,21 +25,19 @@ def describe_journeys(
         .group_by("intent")
         .agg(visitors=pl.len(), conversion=is_buyer.mean())
     )
-    tables = {
-        name: query(name, {"steps": steps}) for name in ("intent_categories", "intent_steps", "intent_flows")
-    }
+    tables = {name: query(name, {"steps": steps}) for name in ("intent_categories", "intent_steps", "intent_flows")}
     tables["intent_paths"] = query("intent_paths", {"steps": steps}, least=_FREQUENT)
     tables["intents"] = query(
         "intents",
         {"steps": steps, "intents": read(intents / "intents.parquet"), "audiences": audiences.collect()},
     )
 
-    themed = (
+    labelled = (
         scan(folder / "document_themes.parquet" for folder in labels)
         .drop_nulls("theme")
         .select("theme", session="document")
     )
-    themed = themed.filter(pl.col("session").is_in(grid["session"].drop_nulls().implode())).collect()
+    themed = labelled.filter(pl.col("session").is_in(grid["session"].drop_nulls().implode())).collect()
     for name, column, rows in (
         ("theme_intents", "intent", steps),
         ("theme_categories", "category", sequences),

@@ -19,18 +19,14 @@ def stored_events(batches: list[Path]) -> pl.LazyFrame:
     return events.with_columns(pl.col("batch").cast(paths).to_physical().cast(pl.UInt32))
 
 
-def link_logins(
-    out: Path, batches: list[Path], settings: SessionSettings, memory_gb: float = 4
-) -> dict[str, Any]:
+def link_logins(out: Path, batches: list[Path], settings: SessionSettings, memory_gb: float = 4) -> dict[str, Any]:
     """Write the devices that have logins, and their anonymous events under the visitors they belong to."""
     events = stored_events(batches)
-    any_login = (
-        scan(batch / "events.parquet" for batch in batches).select(pl.col("device").count()).collect().item()
-    )
+    any_login = scan(batch / "events.parquet" for batch in batches).select(pl.col("device").count()).collect().item()
     logins = (events if any_login else events.clear()).filter(pl.col("device").is_not_null()).collect()
     devices = hash_visitors(logins["device"].unique()).to_frame()
-    anonymous = events.filter(pl.col("device").is_null()).join(devices.lazy(), on="who", how="semi")
-    anonymous = (anonymous if len(devices) else anonymous.clear()).collect().with_columns(device="visitor")
+    on_devices = events.filter(pl.col("device").is_null()).join(devices.lazy(), on="who", how="semi")
+    anonymous = (on_devices if len(devices) else on_devices.clear()).collect().with_columns(device="visitor")
     both = pl.concat(
         [
             anonymous.with_columns(logged_in=False),

@@ -37,14 +37,8 @@ def find_orders(
     filed = filed.with_columns(
         category=catalogue.fill(filed["item"].clear(len(filed)), filed["item"], filed["category"])
     )
-    sessions = scan(partition / "sessions.parquet" for partition in partitions).select(
-        "visitor", "start", "end"
-    )
-    sessions = (
-        sessions.join(filed.lazy(), on="visitor", how="semi")
-        if filed["visitor"].count()
-        else sessions.clear()
-    )
+    sessions = scan(partition / "sessions.parquet" for partition in partitions).select("visitor", "start", "end")
+    sessions = sessions.join(filed.lazy(), on="visitor", how="semi") if filed["visitor"].count() else sessions.clear()
     tables = {"filed_lines": filed, "purchases": purchases, "sessions": sessions.collect()}
     filed = query("filed_orders", tables, memory_gb, gap=gap)
 
@@ -61,9 +55,7 @@ def find_orders(
 
 
 def _filed_lines(batches: list[StoredBatch]) -> pl.DataFrame:
-    none = pl.DataFrame(
-        schema=_FILED | {"time": TIME, "revenue": pl.Float64, "line": pl.UInt32, "source": pl.Int32}
-    )
+    none = pl.DataFrame(schema=_FILED | {"time": TIME, "revenue": pl.Float64, "line": pl.UInt32, "source": pl.Int32})
     parts = [
         read(batch.path / "orders.parquet").with_columns(source=batch.source, file=pl.lit(batch.file))
         for batch in batches

@@ -22,9 +22,7 @@ def split_urls(out: Path, batches: list[Path], settings: ActivitySettings) -> di
     used = [name for name in PAGE_COLUMNS if every[name].count()] or ["url"]
     others = pl.exclude("hits", *used)
     pages = every.group_by(used).agg(others.first(), pl.col("hits").sum()).sort(used).with_row_index("page")
-    numbers = every.select(used).join(pages, on=used, how="left", nulls_equal=True, maintain_order="left")[
-        "page"
-    ]
+    numbers = every.select(used).join(pages, on=used, how="left", nulls_equal=True, maintain_order="left")["page"]
 
     table = read_catalogue(Path(settings.catalogue) if settings.catalogue else None, settings)
     table.write_parquet(out / "catalogue.parquet")
@@ -36,9 +34,7 @@ def split_urls(out: Path, batches: list[Path], settings: ActivitySettings) -> di
     activities = (distinct.rank("ordinal") - 1).gather(codes).to_numpy().astype(np.int32)
     page_of = rows["page"].to_numpy()
     hits = pages.select(pl.col("hits") * pl.col("purchase").is_null()).to_series().to_numpy()
-    terms = pl.DataFrame(
-        {"term": distinct.sort(), "hits": np.bincount(activities, hits[page_of], len(distinct))}
-    )
+    terms = pl.DataFrame({"term": distinct.sort(), "hits": np.bincount(activities, hits[page_of], len(distinct))})
     terms.write_parquet(out / "terms.parquet")
     save_arrays(
         out,

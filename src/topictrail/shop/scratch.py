@@ -67,9 +67,7 @@ def scratch_sessions(
                 for partition in Partition.all(store, settings.memory_gb):
                     partitions.append(folder(str(partition.number)))
                     dropped.append(
-                        split_sessions(partitions[-1], batches, pages, logins, partition, settings, None)[
-                            "dropped"
-                        ]
+                        split_sessions(partitions[-1], batches, pages, logins, partition, settings, None)["dropped"]
                     )
             yield Scratch(workspace, store, pages, partitions, dropped)
 

@@ -23,9 +23,7 @@ def build_sequences(out: Path, partitions: list[Path], orders: Path, memory_gb: 
 
 
 def pad_sequences(out: Path, sequences: Path, steps: int, memory_gb: float = 4) -> dict[str, Any]:
-    grid = query(
-        "sequences", {"sequence_sessions": read(sequences / "sessions.parquet")}, memory_gb, steps=steps
-    )
+    grid = query("sequences", {"sequence_sessions": read(sequences / "sessions.parquet")}, memory_gb, steps=steps)
     grid.write_parquet(out / "grid.parquet", compression="lz4")
     grid.select("sequence", "visitor", "order", "step", "session").write_parquet(out / "sequences.parquet")
     return {"sequences": len(grid) // steps}
@@ -55,8 +53,8 @@ def load_steps(counted: Path, steps: int) -> list[csr_array]:
 
 
 def _buyers_sessions(folder: Path, number: int, orders: pl.DataFrame) -> pl.DataFrame:
-    sessions = scan(folder / "sessions.parquet", row_index_name="session_number")
-    sessions = sessions.filter(pl.col("visitor").is_in(orders["visitor"].unique().implode())).collect()
+    everyones = scan(folder / "sessions.parquet", row_index_name="session_number")
+    sessions = everyones.filter(pl.col("visitor").is_in(orders["visitor"].unique().implode())).collect()
     visits = Visits.load(folder)
     last = np.maximum.reduceat(visits.time * visits.evidence, visits.session_starts[:-1])
     last_evidence = pl.Series(last[sessions["session_number"].to_numpy()]).cast(TIME)

@@ -48,9 +48,7 @@ def plan_themes(
     terms = known["term"].gather(commonest(hits * (hits > (hits.sum() > 1000)), settings.max_terms))
     sample = sample_sessions(partitions, page_matrix(pages, terms))
     if sample.shape[0] >= 100:
-        particular = np.flatnonzero(
-            np.bincount(sample.indices, minlength=len(terms)) <= _SITE_WIDE * sample.shape[0]
-        )
+        particular = np.flatnonzero(np.bincount(sample.indices, minlength=len(terms)) <= _SITE_WIDE * sample.shape[0])
         terms, sample = terms.gather(particular), sample[:, particular]
     terms.to_frame().write_parquet(out / "terms.parquet")
     save_npz(out / "sample.npz", sample, compressed=False)
@@ -98,9 +96,7 @@ def sketch_sessions(out: Path, partition: Path, pages: Path, plan: Path) -> dict
     starts, stops = visits.session_starts[:-1], visits.session_starts[1:]
     owners = np.searchsorted(visits.visitor_starts, starts, side="right") - 1
     who = scan(partition / "visitors.parquet").select("who").collect()["who"].to_numpy()[owners]
-    first, last = (
-        who >> 32 << 32 | (visits.time[at] // 10**6 % 2**32).astype(np.uint64) for at in (starts, stops - 1)
-    )
+    first, last = (who >> 32 << 32 | (visits.time[at] // 10**6 % 2**32).astype(np.uint64) for at in (starts, stops - 1))
     new = visits.time[stops - 1] < facts["closed_before"]
     if not facts["restart"]:
         # A session that late events have changed still spans the start that it was sketched under.
@@ -115,18 +111,14 @@ def sketch_sessions(out: Path, partition: Path, pages: Path, plan: Path) -> dict
         else rows
     )
     save_arrays(out, sketched=first[rows])
-    counts = visits.activity_counts(
-        starts[rows], stops[rows], page_matrix(pages, read(plan / "terms.parquet")["term"])
-    )
+    counts = visits.activity_counts(starts[rows], stops[rows], page_matrix(pages, read(plan / "terms.parquet")["term"]))
     if counts.nnz:
         weights = fading(facts["now"] - visits.time[starts[rows]], settings)
         np.savez(out / "sketch.npz", **_model(plan).summarise(counts, weights)._asdict())
     return {"sessions": len(rows)}
 
 
-def update_themes(
-    out: Path, plan: Path, sketches: list[Path], *, next_id: int, now: datetime
-) -> dict[str, Any]:
+def update_themes(out: Path, plan: Path, sketches: list[Path], *, next_id: int, now: datetime) -> dict[str, Any]:
     facts = read_json(plan / "facts.json")
     parts = []
     for folder in sketches:

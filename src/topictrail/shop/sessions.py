@@ -65,13 +65,9 @@ def split_sessions(
     }
 
 
-def _sorted_events(
-    batches: list[StoredBatch], pages: Path, logins: Path, partition: Partition
-) -> pl.DataFrame:
+def _sorted_events(batches: list[StoredBatch], pages: Path, logins: Path, partition: Partition) -> pl.DataFrame:
     width = 2**64 // partition.of
-    low, high = (
-        pl.lit(bound, pl.UInt64) for bound in (partition.number * width, (partition.number + 1) * width - 1)
-    )
+    low, high = (pl.lit(bound, pl.UInt64) for bound in (partition.number * width, (partition.number + 1) * width - 1))
     here = pl.col("who").is_between(low, high)
     columns = ["who", "visitor", "time", "kind", "page", "batch", "line"]
     events, devices = (
@@ -79,9 +75,7 @@ def _sorted_events(
         read(logins / "devices.parquet"),
     )
     if len(devices):
-        events = events.filter(
-            pl.col("device").is_not_null() | ~pl.col("who").is_in(devices["who"].implode())
-        )
+        events = events.filter(pl.col("device").is_not_null() | ~pl.col("who").is_in(devices["who"].implode()))
     linked = scan(logins / "events.parquet").filter(here)
     rows = pl.concat([events.select(columns), linked.select(columns)]).collect()
     numbers, batch_starts = load_arrays(pages, ["numbers", "batch_starts"])
@@ -130,17 +124,11 @@ def _robots(events: pl.DataFrame, starts: np.ndarray, from_log: np.ndarray) -> n
         (session == session.shift(count - 1)) & (time - time.shift(count - 1) <= seconds * 10**6)
         for count, seconds in _INHUMAN_RATES.items()
     )
-    polling = (pl.col("page").min() == pl.col("page").max()) & (
-        time.max() - time.min() >= _MONITOR_SECONDS * 10**6
-    )
+    polling = (pl.col("page").min() == pl.col("page").max()) & (time.max() - time.min() >= _MONITOR_SECONDS * 10**6)
     verdicts = (
         suspects.with_columns(fast=fast, logged=pl.lit(pl.Series(from_log)).gather("batch"))
         .group_by("session")
-        .agg(
-            robot=(pl.col("fast").any() | polling)
-            & pl.col("logged").all()
-            & (pl.col("kind") != PURCHASE).all()
-        )
+        .agg(robot=(pl.col("fast").any() | polling) & pl.col("logged").all() & (pl.col("kind") != PURCHASE).all())
     )
     robots = verdicts.filter("robot")["session"].to_numpy()
     return expand(starts[robots], starts[robots + 1])
@@ -166,9 +154,7 @@ def _as_visits(events: pl.DataFrame, session_starts: np.ndarray, pages: Path) ->
     bought, viewed = np.broadcast_to(purchases[:, None], near.shape)[close], near[close]
     described = read_pages(pages, "url", "item")
     same_url = described["url"].gather(page[bought]) == described["url"].gather(page[viewed])
-    evidence[
-        viewed[(same_url & described["item"].gather(page[viewed]).is_null()).fill_null(False).to_numpy()]
-    ] = False
+    evidence[viewed[(same_url & described["item"].gather(page[viewed]).is_null()).fill_null(False).to_numpy()]] = False
     return Visits(time, kind, page, evidence, session_starts, _starts(who[1:] != who[:-1], len(who)))
 
 
@@ -186,7 +172,5 @@ def _write_tables(out: Path, events: pl.DataFrame, visits: Visits) -> None:
         out / "visitors.parquet", compression="lz4"
     )
     bought = np.flatnonzero(visits.kind == PURCHASE)
-    purchases = events[bought].select(
-        "visitor", "time", "page", evidence_before=np.cumsum(visits.evidence)[bought]
-    )
+    purchases = events[bought].select("visitor", "time", "page", evidence_before=np.cumsum(visits.evidence)[bought])
     purchases.write_parquet(out / "purchases.parquet")

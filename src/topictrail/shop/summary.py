@@ -79,16 +79,18 @@ def identity_notes(sources: list[Source]) -> Iterator[str]:
     counted, kept = facts(sources), ledger(sources)["kept"]
     if counted["by address"]:
         yield (
-            f"{counted['by address'] / kept:.0%} of events have no user id or cookie, so their visitor is a keyed hash of "
-            "address and browser. That is weak: people behind one router merge, and a phone that moves splits. Log a cookie."
+            f"{counted['by address'] / kept:.0%} of events have no user id or cookie, "
+            "so their visitor is a keyed hash of "
+            "address and browser. That is weak: people behind one router merge, "
+            "and a phone that moves splits. Log a cookie."
         )
     if counted["by address"] >= _LARGE_LOG and counted["busiest address"] >= 0.9 * counted["by address"]:
-        yield "Warning: one address makes nearly all the traffic. It is probably a proxy: log the X-Forwarded-For header."
+        yield (
+            "Warning: one address makes nearly all the traffic. It is probably a proxy: log the X-Forwarded-For header."
+        )
 
 
-def _notes(
-    sources: list[Source], orders: dict[str, int], has_intents: bool, settings: ShopSettings
-) -> Iterator[str]:
+def _notes(sources: list[Source], orders: dict[str, int], has_intents: bool, settings: ShopSettings) -> Iterator[str]:
     yield from identity_notes(sources)
     if not orders["orders"]:
         remedy = (
@@ -100,8 +102,14 @@ def _notes(
     elif not has_intents:
         yield "There are no intents yet: buyers have seen too few pages before their orders."
     if orders["orders"] and not orders["with_category"]:
-        yield "No order has a category, so none is predicted. Give --orders, --catalogue, or a group named category in --purchase-url."
+        yield (
+            "No order has a category, so none is predicted. Give --orders, --catalogue, "
+            "or a group named category in --purchase-url."
+        )
     if orders["unmatched"]:
-        yield f"{orders['unmatched']:,} of the {orders['filed']:,} orders in the orders files match no visit. See the table unmatched_orders."
+        yield (
+            f"{orders['unmatched']:,} of the {orders['filed']:,} orders in the orders files match no visit. "
+            "See the table unmatched_orders."
+        )
     if stale := [source for source in sources if source.recipe != reading_recipe(settings)]:
         yield f"{len(stale):,} files are gone, so they stay as earlier settings or an earlier version read them."

@@ -12,8 +12,10 @@ _SITE_WIDE = 0.7
 _ENOUGH_TO_JUDGE = 30
 _FURNITURE = (
     r"^(?:[a-z]{1,2}|[a-z]{2}[-_][a-z]{2}|index|default|main|shop|store|catalog(?:ue)?|products?|items?|details?|view|list"
-    r"|pages?|categor(?:y|ies)|collections?|browse|filter|add|a?search(?:[-_ ]?results?)?|results|404|faqs?|about(?:[-_ ]?us)?"
-    r"|contact(?:[-_ ]?us)?|help|(?:my|your|customer)[-_ ]?(?:account|info|orders?|details)|account|customer|profile|orders?"
+    r"|pages?|categor(?:y|ies)|collections?|browse|filter|add|a?search(?:[-_ ]?results?)?"
+    r"|results|404|faqs?|about(?:[-_ ]?us)?"
+    r"|contact(?:[-_ ]?us)?|help|(?:my|your|customer)[-_ ]?(?:account|info"
+    r"|orders?|details)|account|customer|profile|orders?"
     r"|(?:add[-_ ]?to[-_ ]?|view[-_ ]?|shopping[-_ ]?)?(?:cart|basket)|warenkorb|panier|carrito|kasse|billing|delivery"
     r"|(?:sign|log)[-_ ]?(?:in|on|out|up)|register\w*|registration|success|complete|confirm\w*|thank[-_ ]?(?:s|you)"
     r"|(?:review|place|confirm)[-_ ]?order|order[-_ ]?(?:complete|confirm|receiv|status|history|review)\w*"

@@ -33,9 +33,7 @@ def load_arrays(folder: Path, names: Iterable[str]) -> list[np.ndarray]:
 
 def dropped_rows(folder: Path, store: Store, dropped_later: Iterable[pl.LazyFrame]) -> pl.DataFrame:
     parts = [
-        scan(folder / batch.key / "dropped.parquet").select(
-            pl.lit(source.name).alias("file"), "line", "reason"
-        )
+        scan(folder / batch.key / "dropped.parquet").select(pl.lit(source.name).alias("file"), "line", "reason")
         for source in store.sources
         for batch in source.batches
         if batch.dropped and (folder / batch.key).exists()

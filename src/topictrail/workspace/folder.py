@@ -3,6 +3,7 @@
 workspace.json   the format version, and the key behind visitors' pseudonyms
 names.json       the user's names for intents and themes
 forgotten.json   keyed hashes of erased ids
+charts-*.js      the charting library that reports embed
 store/           the rows that have been read
 cache/           the results of steps
 releases/N/      complete results, never changed (except by `forget`)
@@ -38,9 +39,7 @@ class Workspace:
             check_format(marker, read_json(marker)["format"])
         elif workspace.path.is_file():
             raise InputError(f"{path}: this is a file. A workspace is a folder.")
-        elif taken := [
-            name for name in ("store", "cache", "releases", "latest") if (workspace.path / name).exists()
-        ]:
+        elif taken := [name for name in ("store", "cache", "releases", "latest") if (workspace.path / name).exists()]:
             raise InputError(
                 f"{path}: not a workspace, and its {taken[0]}/ would be overwritten. Choose another folder."
             )
@@ -95,9 +94,7 @@ class Workspace:
     def published(self, kind: Kind | None = None) -> Release:
         if release := self.latest(kind):
             return release
-        raise InputError(
-            f"{self.path}: no results here yet. Check --workspace, or start with `topictrail run`."
-        )
+        raise InputError(f"{self.path}: no results here yet. Check --workspace, or start with `topictrail run`.")
 
     def newest(self) -> Release | None:
         """The release that has read the most, and handed out the highest ids."""
@@ -124,7 +121,8 @@ class Workspace:
             number = number or max((other for other in releases if other < latest.number), default=None)
             if number not in releases:
                 raise InputError(
-                    f"{self.path}: no such earlier release. It has {', '.join(map(str, releases))}; the latest is {latest.number}."
+                    f"{self.path}: no such earlier release. "
+                    f"It has {', '.join(map(str, releases))}; the latest is {latest.number}."
                 )
             target = releases[number]
             self.switch_to(target.path)
@@ -145,9 +143,7 @@ class Workspace:
             if release != self.latest():
                 remove(release.path)
         releases = self.releases()
-        batches = {
-            batch.key for release in releases for source in release.store.sources for batch in source.batches
-        }
+        batches = {batch.key for release in releases for source in release.store.sources for batch in source.batches}
         steps = {folder for release in releases[-2:] for folder in release.state["cache"]}
         for folder, needed in ((self.store, batches), (self.cache, steps)):
             for path in list(folder.iterdir()):

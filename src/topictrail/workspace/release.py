@@ -19,9 +19,7 @@ FORMAT = 1
 
 def check_format(path: Path, version: int) -> None:
     if version > FORMAT:
-        raise InputError(
-            f"{path}: written in format {version}, by a newer topictrail than this. Upgrade to open it."
-        )
+        raise InputError(f"{path}: written in format {version}, by a newer topictrail than this. Upgrade to open it.")
 
 
 @dataclass(frozen=True)
@@ -80,9 +78,7 @@ class Release:
         import polars as pl
 
         path = self.path / f"{name}.parquet"
-        return pl.scan_parquet(
-            sorted(path.iterdir()) if path.is_dir() else path, glob=False, hive_partitioning=False
-        )
+        return pl.scan_parquet(sorted(path.iterdir()) if path.is_dir() else path, glob=False, hive_partitioning=False)
 
     def table(self, name: str) -> "pl.DataFrame":
         return self.scan(name).collect()

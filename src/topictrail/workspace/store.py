@@ -58,9 +58,7 @@ class Store(BaseModel):
 
     def batches(self, role: Role = "events") -> list[tuple[Source, Batch]]:
         """Those that hold rows, in an order that does not depend on the order of reading."""
-        sources = sorted(
-            (source for source in self.sources if source.role == role), key=lambda source: source.digest
-        )
+        sources = sorted((source for source in self.sources if source.role == role), key=lambda source: source.digest)
         return [(source, batch) for source in sources for batch in source.batches if batch.kept]
 
     def located(self, folder: Path, role: Role = "events") -> list[StoredBatch]:
