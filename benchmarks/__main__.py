@@ -25,7 +25,7 @@ def main():
 def fill(name, text):
     page = DOCS / "benchmarks.md"
     between = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    page.write_text(between.sub(lambda _: text + "\n", page.read_text("utf-8")), "utf-8")
+    page.write_text(between.sub(lambda _: text + "\n", page.read_text("utf-8"), count=1), "utf-8")
 
 
 main()

@@ -11,6 +11,7 @@ from topictrail.readers.paths import absolute, named_files, signature
 from topictrail.settings import DocumentSettings, DocumentThemeSettings, TableSettings, TokenSettings
 from topictrail.tasks.documents import count_terms, read_documents, update_themes
 from topictrail.workspace.folder import Workspace
+from topictrail.workspace.release import DOCUMENT_STORE
 
 
 @flow(name="track-themes", persist_result=False)
@@ -31,7 +32,7 @@ def track_themes(
     with running(folder, "documents") as run:
         # Documents come from the newest release, so that a rollback loses none.
         newest = folder.newest()
-        known, counted = (newest.model(name) if newest else None for name in ("read_documents", "count_terms"))
+        known, counted = (newest.model(name) if newest else None for name in DOCUMENT_STORE)
         corpus = run(read_documents(files, settings.part(TableSettings), previous=known))
         counts = run(
             count_terms(corpus.facts["part_digests"], settings.part(TokenSettings), corpus=corpus, previous=counted)

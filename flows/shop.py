@@ -73,6 +73,7 @@ def _read(run: Run, inputs: list[str], settings: ShopSettings) -> Store:
     groups = [common | {"files": pending[start::_FILE_GROUPS]} for start in range(min(len(pending), _FILE_GROUPS))]
     readings = [reading for group in run.spread(shop.read_files, groups) for reading in group]
     store = intake.expired(intake.updated(known, readings), settings.history_days)
+    store = store if settings.orders else intake.without_orders(store)
     guards.refuse_empty(files, store)
     return store
 

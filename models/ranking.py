@@ -51,15 +51,21 @@ def describe_candidates(
 
 @kernel
 def top_candidates(
-    starts: np.ndarray, candidates: np.ndarray, chances: np.ndarray, count: int
+    starts: np.ndarray, candidates: np.ndarray, chances: np.ndarray, prior: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's best candidates (-1 if too few), and their chances, which add up to one at most. Uses up `chances`."""
+    """Each row's best candidates (-1 if too few), and their chances, which add up to one at most. Uses up `chances`.
+
+    Together, candidates are about as likely as their `prior` says, or more. A great shortfall is shared out by it.
+    """
     best = np.full((len(starts) - 1, count), -1, np.int32)
     shares = np.full((len(starts) - 1, count), np.nan, np.float32)
     for row in range(len(starts) - 1):
-        total = np.float32(0)
+        total = expected = np.float32(0)
         for place in range(starts[row], starts[row + 1]):
             total += chances[place]
+            expected += prior[candidates[place]]
+        for place in range(starts[row], starts[row + 1] if total < expected / 2 else 0):
+            chances[place] += (1 - total / expected) * prior[candidates[place]]
         for rank in range(min(count, starts[row + 1] - starts[row])):
             top = starts[row]
             for place in range(starts[row], starts[row + 1]):

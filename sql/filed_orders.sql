@@ -2,8 +2,8 @@
 with lines as (
     select *, coalesce('id ' || order_id, 'by ' || visitor || ' ' || epoch(time)) as filed
     from filed_lines
-    -- Exports overlap, so an order is taken from one file: the one that has most of it.
-    qualify source = first(source) over (partition by filed order by lines_in_source desc, source)
+    -- Exports overlap, so an order is taken from one file: the last read of those that have most of it.
+    qualify source = first(source) over (partition by filed order by lines_in_source desc, source desc)
 ),
 filed as (
     select filed, any_value(order_id) as order_id, min(visitor) as visitor, min(time) as time

@@ -10,10 +10,14 @@ with reports as (
 lines as (
     select *
     from reports
-    window same_line as (partition by visitor, purchase, product, revenue)
-    -- A line counts as it was first reported, and under an order id only once.
-    qualify time = min(time) over same_line
-        and (order_id is null or row_number() over (same_line order by time, category, item) = 1)
+    window
+        -- Without an item, only the amount tells one line from another.
+        same_line as (partition by visitor, purchase, product, if(item is null, revenue, null)),
+        same_report as (partition by visitor, purchase, item, revenue, time, source)
+    -- A line counts as it was first reported, or as a later file corrects that report.
+    qualify rank() over (same_line order by time, source desc) = 1
+        -- Under an order id, a row for the very same item is the same line.
+        and (order_id is null or item is null or row_number() over (same_report order by category) = 1)
 ),
 whole as (
     select
@@ -22,7 +26,8 @@ whole as (
         any_value(order_id) as order_id,
         min(time) as time,
         min(evidence_before) as evidence_before,
-        list_sort(list(product || ' ' || coalesce(revenue, 0))) as content
+        list_sort(list(product || ' ' || coalesce(revenue, 0))) as content,
+        bool_and(product = '' and revenue is null) as is_bare
     from lines
     group by visitor, purchase
 ),
@@ -39,8 +44,11 @@ firsts as (
             and time - lag(time) over history <= to_microseconds($gap),
             false
         )
-        -- The same id and content from another visitor is the confirmation page, opened on another device.
-        and (order_id is null or row_number() over (partition by order_id, content order by time, visitor) = 1)
+        -- A second visitor with the same id, and the same content or none, opened the confirmation on another device.
+        -- An id that many share is no id.
+        and (order_id is null or count(*) over (partition by order_id, content) > 2
+            or row_number() over (partition by order_id order by time, visitor) = 1
+            or not (is_bare or row_number() over (partition by order_id, content order by time, visitor) > 1))
 )
 select firsts.visitor, firsts.purchase, firsts.order_id, firsts.time, lines.item, lines.category, lines.revenue
 from firsts

@@ -88,6 +88,13 @@ def test_ids_are_kept_and_a_repeated_document_never_counts_twice(add):
     assert replaced.summary["rows"] == {"read": 85, "kept": 83, "dropped": {"repeated": 1, "replaced": 1}}
 
 
+def test_touching_an_old_file_does_not_undo_a_replacement(add, tmp_path):
+    first = add(documents("tents", 20), documents("stoves", 20), themes=2)
+    add(pl.DataFrame({"id": ["tents-7"], "text": ["kettle flame"]}))
+    (tmp_path / "0.csv").touch()
+    assert theme_of(run_themes(tmp_path / "0.csv", tmp_path / "w"), "tents-7") == theme_of(first, "stoves")
+
+
 def test_a_late_document_counts_under_its_own_day(add):
     add(documents("tents", 30, time=at("10:00", 2)), documents("stoves", 30, time=at("10:00", 4)), themes=2)
     shares = add(documents("tents", 1, 99, at("09:00", 2)))["theme_shares"]

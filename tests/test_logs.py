@@ -127,6 +127,35 @@ def test_only_page_views_are_kept(read):
     assert shop.ledger["dropped"] == {"asset": 2, "error": 1, "redirect": 1}
 
 
+def test_products_that_sound_like_plumbing_are_pages_and_keep_their_parameters(read):
+    pages = ["/collections/health", "/p/ajax-shirt", "/p/analytical-balance", "/c/rugs/160x230", "/c?type=silicone"]
+    pages += ["/c?gadget=drone&pk=12", "/c/gift-tokens/spa-day", "/c?f=size:10:12:14"]
+    assert read(*(line(f"10:0{minute}", url) for minute, url in enumerate(pages))).events["url"].to_list() == pages
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        "&password=ab?cdef",
+        "&card_number=4111",
+        "&billing_phone=555",
+        "&reset_key=x1",
+        "&next=/cart?x=1",
+        "&2001:db8::1",
+    ],
+)
+def test_secrets_go_and_their_neighbours_stay(secret):
+    assert urls.scrub(f"/c?brand=acme{secret}") == "/c?brand=acme"
+
+
+def test_a_constant_or_an_address_in_the_purchase_url_is_no_order_id(read):
+    pages = ["/order/step4", "/order/step4", "/order/done?order=pat%40example.com"]
+    orders = read(
+        *(line(f"1{n}:00", url, f"198.51.100.{n}") for n, url in enumerate(pages)), purchase_url="/order"
+    ).orders
+    assert (len(orders), orders["order"].str.contains("step|pat").any()) == (3, False)
+
+
 def test_url_rules_mark_events_also_on_posts_and_redirects_and_name_the_order(read):
     shop = read(
         line("10:00", "/find?q=tent"),

@@ -154,6 +154,12 @@ def test_a_forgotten_visitor_is_nowhere_and_stays_away(server, events, tmp_path)
     assert release.summary["visitors"] == events["user_id"].n_unique() - 1 == len(score_events(renamed, workspace))
 
 
+def test_one_wrong_clock_does_not_expire_a_small_shops_history(server, events, tmp_path):
+    stray = events.head(1).with_columns(pl.col("timestamp") + timedelta(3650))
+    release = run(save(pl.concat([events.head(150), stray]), tmp_path / "e.parquet"), tmp_path / "w", history_days=90)
+    assert (release.summary["rows"]["kept"], release.summary["as_of"][:4]) == (151, "2026")
+
+
 def test_a_newer_format_is_refused(own_shop):
     marker = own_shop / "workspace.json"
     marker.write_text(json.dumps(json.loads(marker.read_text()) | {"format": 99}))

@@ -115,6 +115,18 @@ def test_training_sees_no_event_after_its_moment_and_no_open_window(shop, events
         np.testing.assert_array_equal(left, right)
 
 
+def test_a_page_unlike_any_in_training_gets_a_modest_score(server, events, tmp_path):
+    events.filter(pl.col("url") != "/").write_parquet(tmp_path / "events.parquet")
+    run(tmp_path / "events.parquet", tmp_path / "w", intents=5)
+    stranger = pl.DataFrame({"user_id": "new", "timestamp": "2026-03-03 10:00", "event": "view", "url": "/"})
+    scores = score_events(stranger, tmp_path / "w").row(0, named=True)
+    assert (scores["intent"], scores["purchase_probability"] < 0.1, scores["category_probability"] > 0.1) == (
+        None,
+        True,
+        True,
+    )
+
+
 def test_a_bounded_sample_is_reweighted_to_the_whole(shop):
     sample = course_of(shop, 2**62, training_sample=3000).sample
     assert len(sample.visits.session_starts) < 1800

@@ -50,7 +50,9 @@ def test_purchases_count_each_line_and_each_reload_once():
         ("c", at("12:00"), 7, "T1", "ski", "skis", 9.0),  # another order under a clashing id
         ("d", at("13:00"), 7, "T1", "ski", "skis", 9.0),  # c's confirmation, on another device
     )
-    found = query("purchases", {"purchase_lines": lines}, gap=GAP).select("visitor", "time", "item")
+    found = query("purchases", {"purchase_lines": lines.with_columns(source=0)}, gap=GAP).select(
+        "visitor", "time", "item"
+    )
     assert found.rows() == [
         ("a", at("10:00"), "mat"),
         ("a", at("10:00"), "tent"),

@@ -46,6 +46,15 @@ def test_a_repeated_order_is_one_and_orders_without_ids_stay_apart(read):
     ]
 
 
+def test_a_later_export_corrects_a_line_and_equal_lines_without_items_add_up(tmp_path):
+    def order(*lines):
+        return [HEADER, *(f"a,2026-03-03 10:00,purchase,{item},T1,{paid}" for item, paid in lines)]
+
+    write(tmp_path / "1.csv", *order(("tent,tents", 100), (",socks", 10), (",socks", 10)))
+    write(tmp_path / "2.csv", *order(("tent,tents", 90), (",socks", 10), (",socks", 10)))
+    assert prepare(tmp_path).orders.select("revenue", "items").rows() == [(110, 3)]
+
+
 def test_ids_stay_as_written_and_anonymous_rows_are_dropped(read):
     shop = read("user_id,timestamp,event", *(f"{user},2026-03-03 10:00,view" for user in ("", "", "007", "7")))
     assert (sorted(shop.sessions["visitor"]), shop.ledger["dropped"]) == (["007", "7"], {"anonymous": 2})

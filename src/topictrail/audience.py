@@ -28,9 +28,13 @@ def build_audience(workspace: Workspace, selection: Selection) -> pl.DataFrame:
         chance *= pl.col("category_probability")
         if scores.head(1).collect().is_empty():
             known = release.table("orders")["category"].drop_nulls().value_counts(sort=True)["category"].head(12)
+            if known.is_empty():
+                raise InputError(
+                    "No order has a category, so none is predicted. The report's notes say how to add them."
+                )
             raise InputError(
                 f"No visitor is likely to buy the category {selection.category!r}. "
-                f"The commonest are: {', '.join(known) or 'none'}."
+                f"The commonest are: {', '.join(known)}."
             )
     if selection.intent is not None:
         if selection.intent not in (ids := release.table("intents")["intent"]):

@@ -3,13 +3,15 @@
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from topictrail.publishing import present, republish, rewrite
 from topictrail.settings import ShopSettings
 from topictrail.shop.forgetting import without_forgotten
 from topictrail.shop.ingest import write_batch
-from topictrail.workspace.atomic import new_folder, read_json, remove, write_json
+from topictrail.shop.session_themes import without_visitors
+from topictrail.workspace.atomic import new_folder, read_json, remove, replacing, write_json
 from topictrail.workspace.batches import read, scan
 from topictrail.workspace.folder import Workspace
 from topictrail.workspace.release import Release
@@ -35,7 +37,7 @@ def forget(workspace: Workspace, visitors: list[str]) -> int:
         }
         cleaned = {key: _clean_batch(workspace, batch) for key, batch in stored.items()}
         for release in releases:
-            _clean_release(workspace, release, theirs, cleaned)
+            _clean_release(workspace, release, ids, cleaned)
         # A new release, so that a running service lets go of the old scores.
         republish(workspace)
         workspace.prune(workspace.settings(ShopSettings).keep_releases)
@@ -67,7 +69,11 @@ def _clean_batch(workspace: Workspace, batch: Batch) -> Batch:
     return Batch.model_validate(read_json(workspace.store / key / "batch.json"))
 
 
-def _clean_release(workspace: Workspace, release: Release, theirs: pl.Expr, cleaned: dict[str, Batch]) -> None:
+def _clean_release(workspace: Workspace, release: Release, ids: list[str], cleaned: dict[str, Batch]) -> None:
+    theirs = pl.col("visitor").is_in(ids)
+    for path in list(release.path.rglob("sketched.npy")):
+        with replacing(path) as temporary:
+            np.save(temporary, without_visitors(np.load(path), ids))
     for path in filter(Path.is_file, release.path.rglob("*.parquet")):
         table = scan(path)
         if "visitor" in table.collect_schema() and len(table.filter(theirs).head(1).collect()):

@@ -13,7 +13,7 @@ def check_target(path: Path, inputs: list[Path] | None = None) -> None:
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"{path}: the name must end in .csv or .parquet.")
     if not path.parent.is_dir() or path.is_dir():
-        raise InputError(f"{path}: there is no such folder, or this is one. Choose another name.")
+        raise InputError(f"{path}: cannot be written. Give a file name in a folder that exists.")
     if path.resolve() in [given.resolve() for given in inputs or []]:
         raise InputError(f"{path}: this is an input, and would be overwritten. Choose another name.")
 

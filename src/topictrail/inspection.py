@@ -149,7 +149,7 @@ def describe(scratch: Scratch, files: list[Path], is_whole: bool, settings: Shop
         ]
         likely = _likely_patterns(pages) if any(source.is_log for source in sources) or not counted["purchases"] else {}
     lines += [
-        f"Likely {setting.replace('_url', '')} URL: {pattern} ({hits:,} hits)"
+        f"Likely {setting.replace('_url', '')} URL: {pattern} (hits: {hits:,})"
         for setting, (pattern, hits) in likely.items()
     ]
     return "\n".join([*lines, "", *_config(likely, unknown if "GA4" not in formats else [], settings)])
@@ -192,14 +192,19 @@ def _shape(url: pl.Expr) -> pl.Expr:
 def _likely_patterns(pages: pl.DataFrame) -> dict[str, tuple[str, int]]:
     likely = {}
     for setting, pattern in _LIKELY.items():
+        stem = (
+            pl.col("url")
+            .str.extract(f"(?i)^([^?]*?(?:{pattern})[a-z]*)")
+            .str.replace_all(r"[.?+*()\[\]{}|^$\\]", r"\$0")
+        )
         found = (
-            pages.group_by(stem=pl.col("url").str.extract(f"(?i)^([^?]*?(?:{pattern})[a-z]*)"))
+            pages.group_by(stem=stem.str.replace_all(r"/[^/]*\d{2}[^/]*/", "/[^/]+/"))
             .agg(pl.col("hits").sum())
             .drop_nulls()
         )
         if len(found):
-            stem, hits = found.sort("hits", "stem", descending=[True, False]).row(0)
-            likely[setting] = ("^" + re.sub(r"([.?+*()\[\]{}|^$\\])", r"\\\1", stem), hits)
+            best, hits = found.sort("hits", "stem", descending=[True, False]).row(0)
+            likely[setting] = (f"^{best}", hits)
     return likely
 
 

@@ -12,7 +12,7 @@ from topictrail.report.artifacts import describe_artifacts
 from topictrail.report.page import render_report
 from topictrail.workspace.atomic import link, new_folder, remove, replacing, write_json
 from topictrail.workspace.folder import Workspace
-from topictrail.workspace.release import FORMAT, Draft, Release
+from topictrail.workspace.release import DOCUMENT_STORE, FORMAT, Draft, Release
 
 _COUNTS = ("visitors", "sessions", "orders", "documents")
 
@@ -59,9 +59,7 @@ def republish(workspace: Workspace) -> Release:
     with replacing(path) as folder:
         link(latest.path, folder)
         # After a rollback, the newest release is the one that knows everything that has been read.
-        models = {
-            name: entry for name, entry in newest.state["models"].items() if name in ("read_documents", "count_terms")
-        }
+        models = {name: entry for name, entry in newest.state["models"].items() if name in DOCUMENT_STORE}
         for name in models:
             remove(folder / "models" / name)
             link(newest.path / "models" / name, folder / "models" / name)

@@ -63,7 +63,7 @@ Group = TypeVar("Group", bound=Settings)
 
 class TableSettings(Settings):
     columns: dict[str, Annotated[str | int, BeforeValidator(_position)]] = {}
-    """Which column holds what, by name or (for a file with no header) by position from 1: {time = "When"}."""
+    """Which column holds what, by header or by position from 1: --columns.time When, or a [columns] table."""
     encoding: Encoding = "utf-8"
     """The encoding of text files that have no byte-order mark."""
     timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
@@ -86,7 +86,7 @@ class ReadSettings(TableSettings):
     cookie: str | None = None
     """The cookie that identifies a visitor, if it is not a well-known one such as _ga."""
     event_names: dict[str, EventKind] = {}
-    """What a table's own event names mean: {fav = "cart"}."""
+    """What a table's own event names mean: --event-names.fav cart, or an [event_names] table."""
     decimal: Literal["auto", "point", "comma"] = "auto"
     """The decimal mark of amounts. With auto, the file must settle it."""
 
@@ -221,7 +221,7 @@ def layered(kind: type[Group], remembered: dict[str, Any], config: Path | None, 
     try:
         return kind.model_validate(anchored(values, Path.cwd()))
     except ValidationError as error:
-        raise InputError(f"{config or 'Settings'}: {describe_problem(error, kind)}") from None
+        raise InputError(f"{config or 'Settings'}: {describe_problem(error)}") from None
 
 
 def anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -235,18 +235,24 @@ def anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     return values
 
 
-def describe_problem(error: ValidationError, kind: type[Settings]) -> str:
+def describe_problem(error: ValidationError) -> str:
     problem = error.errors()[0]
     name = str(problem["loc"][0])
     if problem["type"] == "extra_forbidden":
-        near = get_close_matches(name, kind.model_fields, 1)
+        near = get_close_matches(name, [*ShopSettings.model_fields, *DocumentSettings.model_fields], 1)
+        if near == [name]:
+            return f"{name!r} is a setting of the other command. Take it out."
         return f"there is no setting {name!r}. " + (f"Did you mean {near[0]!r}?" if near else "See --help.")
-    return f"{name} = {problem['input']!r}: {problem['msg'].removeprefix('Value error, ')}."
+    # A setting that may be a number or a word has one complaint from each side.
+    wanted = [other["msg"].removeprefix("Value error, ") for other in error.errors() if other["loc"][0] == name]
+    return f"{name} = {problem['input']!r}: {', or '.join(wanted).replace('or Input should be', 'or')}."
 
 
 def _read_config(path: Path) -> dict[str, Any]:
     try:
         values = tomllib.loads(path.read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path}: cannot be read as TOML ({error}). Correct it, or leave out --config.") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check --config.") from None
+    except ValueError as error:
+        raise InputError(f"{path}: not valid TOML ({error}). A pattern with a backslash needs single quotes.") from None
     return anchored({name.replace("-", "_"): value for name, value in values.items()}, path.resolve().parent)

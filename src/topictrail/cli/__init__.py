@@ -5,10 +5,12 @@ import sys
 from collections.abc import Callable
 from importlib.metadata import version
 
-from cyclopts import App, Parameter
+from cyclopts import App, CycloptsError, Parameter
+from pydantic import ValidationError
 
 from topictrail.cli import caring, flows, using
 from topictrail.errors import InputError
+from topictrail.settings import describe_problem
 
 app = App(
     name="topictrail",
@@ -27,7 +29,10 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A scheduler's locale may be plain ASCII.
     try:
-        app()
+        app(exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        cause = error.__cause__
+        sys.exit(f"Error: {describe_problem(cause) if isinstance(cause, ValidationError) else error}")
     except InputError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:

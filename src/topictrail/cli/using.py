@@ -78,7 +78,7 @@ def score(
 
     check_target(to, find_files([input, *more]))
     export(scores := score_files([input, *more], Workspace.at(workspace), as_of, config), to)
-    say(f"Scored {len(scores):,} visitors: {to}")
+    say(f"Visitors scored: {len(scores):,}. Written to {to}")
 
 
 def audience(

@@ -40,11 +40,17 @@ def collect_documents(
     )
     known = current(previous, "id", "digest", "time") if previous else rows.clear().select("id", "digest", "time")
     rows, owners = _with_own_ids(rows, known, before["owners"])
+    read = len(rows)
+    rows = (
+        rows.join(_overruled(previous), on=["id", "digest", "table"], how="anti", maintain_order="left")
+        if previous
+        else rows
+    )
     new = rows.unique("id", keep="last", maintain_order=True)
     new = new.join(known, on=["id", "digest", "time"], how="anti", nulls_equal=True, maintain_order="left")
     new = new.with_columns(replaces=pl.col("id").is_in(known["id"].implode()))
     replaced = int(new["replaces"].sum()) + rows.n_unique(["id", "digest"]) - rows["id"].n_unique()
-    dropped += Counter({"replaced": replaced, "repeated": len(rows) - len(new) + int(new["replaces"].sum()) - replaced})
+    dropped += Counter({"replaced": replaced, "repeated": read - len(new) + int(new["replaces"].sum()) - replaced})
 
     for part in parts(previous) if previous else ():
         link(part, out / part.name)
@@ -83,6 +89,12 @@ def _with_own_ids(
             owners[file] = next((id for id in longer if texts.setdefault(id, digest) == digest), file)
     ids = rows["id"].scatter(from_files["index"], [owners[file] for file in from_files["file"]])
     return rows.with_columns(ids).drop("file"), owners
+
+
+def _overruled(corpus: Path) -> pl.DataFrame:
+    """Versions that another table has replaced. Their own table, touched or added to, must not bring them back."""
+    stored = scan(parts(corpus)).select("id", "digest", "table").filter(pl.col("id").is_duplicated()).collect()
+    return stored.filter(pl.col("table") != pl.col("table").last().over("id"))
 
 
 def parts(corpus: Path) -> list[Path]:

@@ -72,7 +72,9 @@ def run_backtest(
                 results += rows
             else:
                 facts["purchase"]["untested"] = (
-                    f"too few {settings.horizon_days:g}-day windows have closed on a purchase"
+                    f"a test needs {LEAST_ORDERS} visits on each side of the cut-off that bought nothing but led to an "
+                    f"order within {settings.horizon_days:g} days, "
+                    f"and {np.count_nonzero(future.order >= 0)} came after it"
                 )
             future = course.choices.where(course.choices.as_of > cut_off)
             if future.benchmark.sum() >= LEAST_ORDERS and not category.too_small:
@@ -156,7 +158,9 @@ def _test_categories(
 
     def guesses(name: str) -> np.ndarray:
         seen, taught = (_evidence(course, by_lda, future, True), lda_lesson) if name == LDA else (evidence, lesson)
-        return top_candidates(seen.starts, seen.candidates, contenders.CATEGORY[name](taught)(seen.category), TOP)[0]
+        return top_candidates(
+            seen.starts, seen.candidates, contenders.CATEGORY[name](taught)(seen.category), associations.popularity, TOP
+        )[0]
 
     figures = {}
     for name, best in zip(contenders.CATEGORY, in_parallel(guesses, contenders.CATEGORY), strict=True):

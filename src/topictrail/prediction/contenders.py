@@ -122,7 +122,7 @@ def _logistic(lesson: Lesson, directions: np.ndarray) -> Scorer:
     model = LogisticRegression(C=0.3, solver="newton-cholesky", tol=1e-6)
     model.fit((inputs - centre) / scale, lesson.outcome, lesson.relative_weight)
     slopes = model.coef_[0] / scale
-    return Scorer.linear(np.append(directions @ slopes, model.intercept_[0] - slopes @ centre))
+    return Scorer.linear(np.append(directions @ slopes, model.intercept_[0] - slopes @ centre), lesson.rows)
 
 
 def _without_intents(names: Sequence[str]) -> list[str]:

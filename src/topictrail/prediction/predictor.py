@@ -43,6 +43,7 @@ REASONS = {
     "pages that buyers see": ("pages seen", "themes"),
     "an intent that buys": ("intent", "intent certainty"),
 }
+_NO_PRIOR = np.zeros(len(REASONS), np.float32)
 _FOREVER = 2**62
 
 
@@ -151,10 +152,11 @@ class Predictor:
                 self.lens, self.associations, history, moments, self.lens.mixes(history, moments, True)
             )
         categories, chances = top_candidates(
-            evidence.starts, evidence.candidates, self.category(evidence.category), TOP
+            evidence.starts, evidence.candidates, self.category(evidence.category), self.associations.popularity, TOP
         )
-        parts = purchase @ self.explanation[:-1] + self.explanation[-1]
-        reasons, lifts = top_candidates(*_as_candidates(parts), 2)
+        low, high = self.purchase.bounds
+        parts = np.minimum(np.maximum(purchase, low), high) @ self.explanation[:-1] + self.explanation[-1]
+        reasons, lifts = top_candidates(*_as_candidates(parts), _NO_PRIOR, 2)
         intent = np.where(purchase[:, -1] > 0, self.lens.intent_ids[mixes.argmax(axis=1)], -1)
         return Scores(self.purchase(purchase), categories, chances, intent, np.where(lifts > 0, reasons, -1))
 

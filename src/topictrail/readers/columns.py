@@ -48,8 +48,8 @@ _TIME = (
     "timestamp event_time derived_tstamp collector_tstamp event_timestamp datetime date_time time ts "
     "created_at occurred_at order_time purchased_at published_at time_utc timestamp_utc"
 )
-_ITEM = "item item_id product_id sku ti_sku product item_name product_name"
-_CATEGORY = "category item_category product_category category_name category_code category_id ti_category"
+_ITEM = "item item_id product_id sku ti_sku product item_name product_name lineitem_sku lineitem_name"
+_CATEGORY = "category item_category product_category category_name category_code category_id ti_category product_type"
 _ORDER_LINES = {
     "user": "user_id user customer_id customer member_id",
     "device": "visitor_id visitor anonymous_id client_id device_id cookie_id user_pseudo_id domain_userid",
@@ -59,8 +59,8 @@ _ORDER_LINES = {
     "category": _CATEGORY,
     "order_id": "order_id transaction_id order order_number order_no tr_orderid ti_orderid invoice_no",
     "revenue": "revenue item_revenue line_total amount total",
-    "price": "price unit_price ti_price",
-    "quantity": "quantity qty ti_quantity",
+    "price": "price unit_price ti_price lineitem_price",
+    "quantity": "quantity qty ti_quantity lineitem_quantity",
 }
 EVENTS = Layout(
     "an event table",

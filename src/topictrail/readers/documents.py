@@ -22,10 +22,11 @@ SCHEMA = pl.Schema(
         "text": pl.String(),
         "counted": pl.Boolean(),
         "file": pl.String(),
+        "table": pl.String(),
         "dropped": pl.String(),
     }
 )
-"""`counted` marks a bag of words, whose terms are taken as they are. `file` is set for a text file."""
+"""`counted` marks a bag of words, whose terms are taken as they are. The path is in `file` or `table`."""
 _TEXT_FILE = re.compile(r"\.(?:txt|text|md|rst)(?:\.(?:gz|bz2|zst|xz))?$", re.IGNORECASE)
 _MOST_TOKENS = 500_000_000
 
@@ -64,7 +65,7 @@ def _table(path: Path, settings: TableSettings) -> Iterator[pl.DataFrame]:
                 f"{path}, line {wrong['line'][0]}: {str(wrong['time'][0])[:40]!r} is not a time. "
                 "Correct it, or blank it."
             )
-        yield _checked(timed)
+        yield _checked(timed.with_columns(table=pl.lit(str(path))))
 
 
 def _bag_of_words(path: Path, name: str, settings: TableSettings) -> pl.DataFrame:
@@ -103,5 +104,5 @@ def _checked(rows: pl.DataFrame) -> pl.DataFrame:
     reason = pl.when(pl.col("id").is_null() & pl.col("text").is_null()).then(pl.lit("unparsed")).otherwise(unusable)
     text = pl.col("text").fill_null("").str.replace_all("\r\n", "\n", literal=True).str.strip_chars()
     return rows.select(
-        "id", "time", text, pl.col("counted").fill_null(False), "file", dropped=pl.coalesce("dropped", reason)
+        "id", "time", text, pl.col("counted").fill_null(False), "file", "table", dropped=pl.coalesce("dropped", reason)
     )

@@ -105,7 +105,7 @@ def _judge_urls(distinct: pl.Series, settings: ReadSettings) -> pl.DataFrame:
 def _reason(is_log: bool, url_too_long: pl.Expr) -> pl.Expr:
     marked, unwanted, status = pl.col("marked").is_not_null(), pl.col("unwanted"), pl.col("status")
     # A purchase is often a POST, a redirect or a pixel. But `--purchase-url checkout` is not meant for checkout.css.
-    stylesheet = pl.col("url").str.contains(r"(?i)^[^?]*\.(?:css|js|png|jpe?g|svg|webp|woff2?)(?:\?(?:v|ver)=[^&]*)?$")
+    beacon = pl.col("url").str.contains(r"(?i)^[^?]*\.(?:gif|json)(?:\?|$)")
     checks = [
         (pl.col("time").is_null() | pl.col("event").is_null(), "unparsed"),
         (url_too_long, "URL too long"),
@@ -119,7 +119,7 @@ def _reason(is_log: bool, url_too_long: pl.Expr) -> pl.Expr:
             ((status >= 400) | (status < 200), "error"),
             (pl.col("url").is_null() | pl.col("method").is_in(["HEAD", "OPTIONS"]), "not a page view"),
             (
-                pl.when(marked).then(pl.when(unwanted == "asset").then(stylesheet)).otherwise(unwanted == "asset"),
+                (unwanted == "asset") & ~(marked & beacon),
                 "asset",
             ),
             (
@@ -157,8 +157,17 @@ def _describe_purchases(rows: pl.DataFrame, settings: ReadSettings) -> pl.Series
     local = urls.local_part(rows["url"])
     if settings.purchase_url and "(?P<" in settings.purchase_url:
         groups = local.str.extract_groups(f"(?i){settings.purchase_url}").struct.unnest()
-        named = named.with_columns(map_distinct(group, unquote_plus, pl.String) for group in groups)
-    usual = local.str.extract_groups(urls.ORDER_IN_URL).struct.unnest().select(pl.coalesce(pl.all())).to_series()
+        named = named.with_columns(
+            map_distinct(group.str.replace_all(urls.PERSONAL, ""), unquote_plus, pl.String).replace("", None)
+            for group in groups
+        )
+    usual = (
+        urls.scrub_all(local)
+        .str.extract_groups(urls.ORDER_IN_URL)
+        .struct.unnest()
+        .select(pl.coalesce(pl.all()))
+        .to_series()
+    )
     own_line = pl.struct(
         item="item",
         category=pl.coalesce("category", named["category"]),

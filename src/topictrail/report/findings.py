@@ -52,10 +52,10 @@ def prediction_findings(release: Release) -> Iterator[str]:
         yield (
             "Just before an order, the predicted category was right "
             f"{figure('category', ours('category'), 'top-1 accuracy'):.0%} of the time, "
-            f"against {rival['value']:.0%} for the best simple rule ({rival['method']})."
+            f"against {rival['value']:.0%} for the best simpler method ({rival['method']})."
         )
     for outcome, method in served.items():
-        if not method.startswith(_OURS):
+        if not method.startswith(_OURS) and (outcome == "purchase" or len(release.table("intent_categories"))):
             why = "did best" if method == tested[outcome]["winner"] else "is all that so few orders allow"
             yield f"The {outcome} scores come from a simple rule, “{method}”, which {why}."
     if len(gains := results.filter(method="gain from intents")):

@@ -14,9 +14,7 @@ _OVERRIDE = "Nothing was published. If this is right, run again with --force."
 
 def refuse_empty(files: list[Pending], store: Store) -> None:
     """One empty file among others is a log just after rotation. Nothing but empty files is a mistake."""
-    filled = {
-        digest for source in store.sources if ledger([source])["read"] for digest in (source.digest, *source.earlier)
-    }
+    filled = {digest for digest, source in store.by_digest().items() if ledger([source])["read"]}
     given = [file.path for file in files if file.role == "events"]
     if given and not any(store.seen[str(path)][1] in filled for path in given):
         raise InputError(f"{given[0]}: the file is empty, or has only a header. Check the export that wrote it.")

@@ -45,9 +45,9 @@ def read_file(
     stamp, recipe = signature(file.path), reading_recipe(settings)
     content = _measure(file.path, {source.length for source in store.sources})
     whole = content.chunk_digests[-1]
-    for source in store.sources:
-        if whole in source.earlier or (whole == source.digest and source.recipe == recipe):
-            return Reading(file.path, stamp, whole, None)
+    known = store.by_digest().get(whole)
+    if known and (known.digest != whole or known.recipe == recipe):
+        return Reading(file.path, stamp, whole, None)
     if file.role == "orders":
         table = open_table(file.path, ORDERS, settings)
         opened = OpenFile("orders", False, (rows.clone for rows in order_rows(table, settings)))

@@ -44,9 +44,18 @@ def find(inputs: list[str], settings: ShopSettings, store: Store) -> list[Pendin
     return [Pending(path, "events") for path in events] + [Pending(path, "orders") for path in orders]
 
 
+def without_orders(store: Store) -> Store:
+    """As if no orders file had been read, for when the setting is taken back."""
+    sources = store.by_digest()
+    seen = {
+        name: entry for name, entry in store.seen.items() if getattr(sources.get(entry[1]), "role", None) == "events"
+    }
+    return Store(sources=[source for source in store.sources if source.role == "events"], seen=seen)
+
+
 def plan(files: list[Pending], store: Store, recipe: str) -> list[Pending]:
     """New and changed files, and earlier ones that are still there and were read under other settings."""
-    sources = {digest: source for source in store.sources for digest in (source.digest, *source.earlier)}
+    sources = store.by_digest()
     pending = {}
     for file in files:
         stamp, content = store.seen.get(str(file.path), ("", ""))
@@ -62,7 +71,12 @@ def plan(files: list[Pending], store: Store, recipe: str) -> list[Pending]:
 def updated(store: Store, readings: list[Reading]) -> Store:
     """A file that has grown, or been read again, takes the place of what was known of it."""
     sources = {source.digest: source for source in store.sources}
-    sources |= {reading.digest: reading.source for reading in readings if reading.source}
+    this_run = 1 + max((source.run for source in store.sources), default=0)
+    for _, _, content, source in readings:
+        if source:
+            sources[content] = source.model_copy(
+                update={"run": sources[content].run if content in sources else this_run}
+            )
     replaced = {digest for source in sources.values() for digest in source.earlier}
     seen = {name: entry for name, entry in store.seen.items() if Path(name).exists()}
     seen |= {str(reading.path): (reading.signature, reading.digest) for reading in readings}

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array, load_npz, save_npz, vstack
 
 from topictrail.models.independent_topics import IndependentTopicAnalysis
 from topictrail.models.sketch import Sketch
+from topictrail.readers.events import hash_visitors
 from topictrail.settings import SessionSettings, ThemeSettings
 from topictrail.shop.pages import page_matrix, read_terms
 from topictrail.shop.visits import Visits, microseconds, scatter
@@ -116,6 +117,11 @@ def sketch_sessions(out: Path, partition: Path, pages: Path, plan: Path) -> dict
         weights = fading(facts["now"] - visits.time[starts[rows]], settings)
         np.savez(out / "sketch.npz", **_model(plan).summarise(counts, weights)._asdict())
     return {"sessions": len(rows)}
+
+
+def without_visitors(sketched: np.ndarray, visitors: list[str]) -> np.ndarray:
+    """A sketched session is known by half of its visitor's hash, and its first second."""
+    return sketched[~np.isin(sketched >> 32, hash_visitors(pl.Series(visitors)).to_numpy() >> 32)]
 
 
 def update_themes(out: Path, plan: Path, sketches: list[Path], *, next_id: int, now: datetime) -> dict[str, Any]:

@@ -53,7 +53,7 @@ def split_sessions(
 
     visits = _as_visits(events, _session_starts(events, gap), pages)
     save_arrays(out, **visits._asdict())
-    _write_tables(out, events, visits)
+    _write_tables(out, events, visits, pl.Series([batch.source for batch in batches]))
     files = pl.Series([batch.file for batch in batches])
     none = events.clear().select("batch", "line", reason=pl.lit(""))
     rows = pl.concat([none, *dropped]).select(pl.lit(files).gather("batch").alias("file"), "line", "reason")
@@ -108,7 +108,7 @@ def _repeats(events: pl.DataFrame, source_of_batch: np.ndarray) -> np.ndarray:
     twins = (
         events[rows]
         .with_columns(row=rows, source=pl.lit(pl.Series(source_of_batch)).gather("batch"))
-        .sort("batch", "line")
+        .sort("source", "line", descending=[True, False])
     )
     twins = twins.with_columns(occurrence=pl.col("row").cum_count().over(*content, "source"))
     return twins.filter(~pl.struct(*content, "occurrence").is_first_distinct())["row"].to_numpy()
@@ -158,7 +158,7 @@ def _as_visits(events: pl.DataFrame, session_starts: np.ndarray, pages: Path) ->
     return Visits(time, kind, page, evidence, session_starts, _starts(who[1:] != who[:-1], len(who)))
 
 
-def _write_tables(out: Path, events: pl.DataFrame, visits: Visits) -> None:
+def _write_tables(out: Path, events: pl.DataFrame, visits: Visits, source_of_batch: pl.Series) -> None:
     first, last = visits.session_starts[:-1], visits.session_starts[1:] - 1
     sessions = events.select("visitor", start="time")[first].select(
         "visitor",
@@ -172,5 +172,11 @@ def _write_tables(out: Path, events: pl.DataFrame, visits: Visits) -> None:
         out / "visitors.parquet", compression="lz4"
     )
     bought = np.flatnonzero(visits.kind == PURCHASE)
-    purchases = events[bought].select("visitor", "time", "page", evidence_before=np.cumsum(visits.evidence)[bought])
+    purchases = events[bought].select(
+        "visitor",
+        "time",
+        "page",
+        source=pl.lit(source_of_batch).gather("batch"),
+        evidence_before=np.cumsum(visits.evidence)[bought],
+    )
     purchases.write_parquet(out / "purchases.parquet")

@@ -101,7 +101,9 @@ def _notes(sources: list[Source], orders: dict[str, int], has_intents: bool, set
         yield f"There are no intents, because they are learned from buyers and no order was found. {remedy}."
     elif not has_intents:
         yield "There are no intents yet: buyers have seen too few pages before their orders."
-    if orders["orders"] and not orders["with_category"]:
+    if orders["orders"] and not orders["with_category"] and settings.orders:
+        yield "The orders files gave no category, so none is predicted. Name its column with --columns.category HEADER."
+    elif orders["orders"] and not orders["with_category"]:
         yield (
             "No order has a category, so none is predicted. Give --orders, --catalogue, "
             "or a group named category in --purchase-url."
@@ -112,4 +114,7 @@ def _notes(sources: list[Source], orders: dict[str, int], has_intents: bool, set
             "See the table unmatched_orders."
         )
     if stale := [source for source in sources if source.recipe != reading_recipe(settings)]:
-        yield f"{len(stale):,} files are gone, so they stay as earlier settings or an earlier version read them."
+        yield (
+            f"{len(stale):,} files are gone or overwritten, "
+            "so they stay as earlier settings or an earlier version read them."
+        )

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 FORMAT = 1
+DOCUMENT_STORE = ("read_documents", "count_terms")
+"""The steps that hold what a collection has read. Like a shop's store, they outlast a rollback."""
 
 
 def check_format(path: Path, version: int) -> None:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -25,7 +24,6 @@ class Step:
     recipe: str
     """The key, less its context."""
     cached: bool = False
-    seconds: float = 0.0
 
     def __truediv__(self, name: str) -> Path:
         return self.path / name
@@ -49,7 +47,6 @@ def build(
     `context` is what else a new result depends on, such as last night's model. A change in that alone is no
     reason to run: `previous` stands for as long as its ingredients do.
     """
-    started = time.perf_counter()
     recipe = digest([name, code_digest(), ingredients])
     if previous and previous.recipe == recipe:
         return replace(previous, cached=True)
@@ -59,7 +56,7 @@ def build(
     if not cached:
         with new_folder(path) as folder:
             write_json(folder / "facts.json", make(folder) or {})
-    return Step(name, path, key, recipe, cached, time.perf_counter() - started)
+    return Step(name, path, key, recipe, cached)
 
 
 def digest(value: Any) -> str:

@@ -40,6 +40,8 @@ class Source(BaseModel):
     batches: list[Batch]
     earlier: list[str] = []
     """The digests that it had before it grew."""
+    run: int = 0
+    """Counts the runs that read anything. Where files disagree about an order, the later is right."""
     expired: int = 0
     """Rows deleted by the history window."""
 
@@ -61,8 +63,13 @@ class Store(BaseModel):
         sources = sorted((source for source in self.sources if source.role == role), key=lambda source: source.digest)
         return [(source, batch) for source in sources for batch in source.batches if batch.kept]
 
+    def by_digest(self) -> dict[str, Source]:
+        """Each source, under its digest and under those that it had before it grew."""
+        return {digest: source for source in self.sources for digest in (source.digest, *source.earlier)}
+
     def located(self, folder: Path, role: Role = "events") -> list[StoredBatch]:
-        numbers = {source.digest: number for number, source in enumerate(self.sources)}
+        in_order = sorted(self.sources, key=lambda source: (source.run, source.name, source.digest))
+        numbers = {source.digest: number for number, source in enumerate(in_order)}
         return [
             StoredBatch(folder / batch.key, numbers[source.digest], source.name, source.is_log)
             for source, batch in self.batches(role)
@@ -77,10 +84,10 @@ class Store(BaseModel):
                 counts[day] += count
                 lasts[day] = max(last, lasts.get(day, last))
         days, later, end = sorted(counts, reverse=True), 0, None
-        busiest = max(counts.values(), default=0)
+        few = max(max(counts.values(), default=0) / 200, min(3, counts.total() / 30))
         for day, before in zip(days, [*days[1:], None], strict=False):
             end, later = end or lasts[day], later + counts[day]
-            if later > busiest / 200:
+            if later > few:
                 break
             if before and day - before > timedelta(1):
                 end = None
