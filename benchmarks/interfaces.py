@@ -44,7 +44,11 @@ def run(data):
     with tempfile.TemporaryDirectory() as temporary:
         folder, workspace = Path(temporary), Path(temporary, "demo")
         new = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
-        new |= {"PREFECT_HOME": str(folder / "prefect"), "NUMBA_CACHE_DIR": str(folder / "kernels")}
+        new |= {
+            "PREFECT_HOME": str(folder / "prefect"),
+            "NUMBA_CACHE_DIR": str(folder / "kernels"),
+            "XDG_CACHE_HOME": str(folder / "cache"),
+        }
         first, second = (
             measured(*TOPICTRAIL, "demo", "-w", path, env=new)[0] for path in (folder / "first", workspace)
         )

@@ -70,9 +70,8 @@ def themes(path):
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     weighted = TfidfVectorizer(stop_words="english", min_df=2).fit_transform(pd.read_parquet(path)["text"])
-    topics = FastICA(20, fun="cube", random_state=0).fit_transform(
-        TruncatedSVD(20, random_state=0).fit(weighted).components_.T
-    )
+    white = TruncatedSVD(20, random_state=0).fit(weighted).components_.T * weighted.shape[1] ** 0.5
+    topics = FastICA(fun="cube", whiten=False, random_state=0).fit_transform(white)
     print((weighted @ topics).argmax(axis=1).sum())
 
 

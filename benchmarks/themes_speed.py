@@ -17,9 +17,8 @@ from topictrail import IndependentTopicAnalysis
 
 def scikit_learn_themes(counts, themes):
     weighted = TfidfTransformer().fit_transform(counts)
-    return weighted, FastICA(themes, fun="cube", random_state=0).fit_transform(
-        TruncatedSVD(themes, random_state=0).fit(weighted).components_.T.astype(float)  # FastICA overflows in float32.
-    )
+    white = TruncatedSVD(themes, random_state=0).fit(weighted).components_.T * counts.shape[1] ** 0.5
+    return FastICA(fun="cube", whiten=False, random_state=0).fit_transform(white)
 
 
 def median_seconds(work, batches):

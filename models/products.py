@@ -8,6 +8,7 @@ from topictrail.models.lanes import LANES, load, spread, store, zero_rows
 
 _PAIRS_IN_A_SHARE = 2_000_000
 _MOST_SHARES = 8
+_DAMPED = (1 + np.log(np.arange(64).clip(1))).astype(np.float32)
 
 
 def project(documents: csr_array, directions: np.ndarray) -> np.ndarray:
@@ -102,7 +103,10 @@ def unit_weights(
         squares = 0.0
         for pair in range(starts[row], starts[row + 1]):
             count = counts[pair]
-            weights[pair] = 1 + np.log(count) if damped and count > 1 else count
+            weights[pair] = count
+            if damped:  # Most counts are small and whole, and a logarithm costs more than all the rest.
+                whole = min(int(count), len(_DAMPED) - 1)
+                weights[pair] = _DAMPED[whole] if whole == count else min(count, 1 + np.log(max(count, 1)))
             squares += (weights[pair] * idf[terms[pair]]) ** 2
         scale = 1 / np.sqrt(squares) if squares > 0 else 0.0
         for pair in range(starts[row], starts[row + 1]):

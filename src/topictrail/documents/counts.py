@@ -1,5 +1,6 @@
 """Term counts of every stored document. Only parts that have not been counted are tokenised."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,13 @@ from scipy.sparse import csr_array, load_npz, save_npz, vstack
 
 from topictrail.documents.corpus import parts
 from topictrail.documents.tokens import count_words, recognise_languages, term_rule, words
+from topictrail.models.compiling import in_parallel
 from topictrail.readers.distinct import map_distinct, positions
 from topictrail.settings import TokenSettings
 from topictrail.workspace.atomic import link, read_json
 from topictrail.workspace.batches import read
 
-_CHARACTERS_AT_ONCE = 64_000_000
+_CHARACTERS_AT_ONCE = 24_000_000
 
 
 def count_terms(out: Path, corpus: Path, settings: TokenSettings, *, previous: Path | None) -> dict[str, Any]:
@@ -29,12 +31,16 @@ def count_terms(out: Path, corpus: Path, settings: TokenSettings, *, previous: P
         )
         for stored in previous.glob("counts-*.npz"):
             link(stored, out / stored.name)
+    split = lru_cache(2**20)(words)
     for number, part in list(enumerate(parts(corpus)))[done:]:
         stretch = pl.struct(
             "counted", pl.col("text").str.len_bytes().cast(pl.Int64).cum_sum() // _CHARACTERS_AT_ONCE
         ).rle_id()
-        for place, rows in enumerate(read(part).with_columns(stretch=stretch).partition_by("stretch")):
-            counts, found = count_words(rows["text"], str.split if rows["counted"][0] else words)
+        stretches = read(part).with_columns(stretch=stretch).partition_by("stretch")
+        counted = in_parallel(
+            lambda rows: count_words(rows["text"], str.split if rows["counted"][0] else split), stretches
+        )
+        for place, (rows, (counts, found)) in enumerate(zip(stretches, counted, strict=True)):
             if not rows["counted"][0]:
                 languages = languages or recognise_languages(dict(zip(found, counts.sum(axis=0).tolist(), strict=True)))
                 found = map_distinct(found, term_rule(languages, settings.stem), pl.String)

@@ -1,7 +1,9 @@
 """report.html: one file that works offline."""
 
+import os
 from collections import defaultdict
-from functools import cache
+from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +42,7 @@ def render_report(release: Release) -> str:
         charts={name: chart.spec for name, chart in charts(release).items()},
         themes=_themes(release),
         shop=_shop(release) if is_shop else None,
-        library=_library(release.path.parents[1]),
+        library=_library(),
     )
 
 
@@ -104,15 +106,17 @@ def _formatter(layout: str) -> Any:
     return lambda value: "–" if value is None or value != value else layout.format(value)
 
 
-def _library(workspace: Path) -> str:
-    """Vega and Vega-Lite as one script. Bundling takes a second, so the workspace keeps the result."""
-    path = workspace / f"charts-{vl_convert.__version__}.js"  # type: ignore[attr-defined]
-    if not path.exists():
+def _library() -> str:
+    """Vega and Vega-Lite as one script. Bundling takes over a second, so the user's cache keeps it."""
+    path = (
+        Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+        / f"topictrail/charts-{version('vl-convert-python')}.js"
+    )
+    with suppress(OSError):
+        return path.read_text("utf-8")
+    script = vl_convert.javascript_bundle().replace("</script", r"<\/script")  # type: ignore[call-arg]
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as temporary:
-            temporary.write_text(bundle().replace("</script", r"<\/script"), "utf-8")
-    return path.read_text("utf-8")
-
-
-@cache
-def bundle() -> str:
-    return vl_convert.javascript_bundle()  # type: ignore[call-arg]
+            temporary.write_text(script, "utf-8")
+    return script

@@ -3,7 +3,6 @@
 workspace.json   the format version, and the key behind visitors' pseudonyms
 names.json       the user's names for intents and themes
 forgotten.json   keyed hashes of erased ids
-charts-*.js      the charting library that reports embed
 store/           the rows that have been read
 cache/           the results of steps
 releases/N/      complete results, never changed (except by `forget`)
