@@ -9,6 +9,7 @@ from gensim.models import LsiModel
 from scipy.sparse import csc_matrix
 from sklearn.decomposition import FastICA, TruncatedSVD
 from sklearn.feature_extraction.text import TfidfTransformer
+from threadpoolctl import threadpool_limits
 
 from benchmarks.corpora import bag_of_words
 from benchmarks.timing import ratio, table, timed
@@ -73,3 +74,9 @@ def run(data):
         seconds = median_seconds(model.partial_fit, [counts[rows] for rows in batches])
         rows.append((history, 1e3 * seconds, sum(getattr(value, "nbytes", 0) for value in vars(model).values()) / 1e6))
     yield "themes-history", table("Documents so far|Update of 100 (ms)|Model (MB)", rows)
+
+    square, block = np.ones((2000, 2000), np.float32), np.ones(2**27, np.float32)
+    with threadpool_limits(1):
+        arithmetic = 2 * 2000**3 / timed(lambda: square @ square, 3)[0] / 1e9
+    memory = 2 * block.nbytes / timed(lambda: np.negative(block, out=block), 3)[0] / 1e9
+    yield "limits", f"One core multiplies float32 matrices at {arithmetic:.0f} GFLOP/s, and streams {memory:.0f} GB/s."
