@@ -208,11 +208,7 @@ class IndependentTopicAnalysis(TransformerMixin, TopicEstimator):
             rotation = rotate_together(vectors, start)
         if not updating:
             rotation = rotation[:, np.argsort(-(singular**2) @ rotation**2, kind="stable")]
-        topics = times(vectors, rotation)
-        signs = np.where(topics.max(axis=0) < -topics.min(axis=0), -1, 1).astype(np.float32)
-        topics *= signs
-        rotation = rotation * signs
-        self.components_ = topics.T
+        self.components_ = times(vectors, rotation).T
         self.strengths_ = singular**2 @ rotation**2 / sketch.documents
         inverse = np.divide(np.sqrt(sketch.documents), singular, out=np.zeros(len(singular)), where=singular > 0)
         self.scaling_ = (np.linalg.pinv(rotation) * inverse @ rotation).astype(np.float32)

@@ -25,9 +25,9 @@ def rotate_together(vectors: np.ndarray, start: np.ndarray) -> np.ndarray:
         squares = topics * topics
         lean = np.copysign(np.float32(_SKEW), np.einsum("ij,ij->j", squares, topics))
         before, rotation = rotation, nearest_rotation(samples.T @ (squares * (topics + lean)))
-        if 1 - np.abs((before * rotation).sum(axis=0)).mean() < _SETTLED / 2:
+        if 1 - np.abs((before * rotation).sum(axis=0)).min() < _SETTLED:
             break
-    return rotation
+    return _signed(rotation, samples)
 
 
 def rotate_in_turn(vectors: np.ndarray, start: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
@@ -48,7 +48,13 @@ def rotate_in_turn(vectors: np.ndarray, start: np.ndarray, probabilities: np.nda
                 break
         rotation[:, topic] = axis
     mixing = whitening @ rotation
-    return mixing / np.maximum(np.linalg.norm(mixing, axis=0), 1e-30)
+    return _signed(mixing / np.maximum(np.linalg.norm(mixing, axis=0), 1e-30), vectors)
+
+
+def _signed(rotation: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """So that each topic's largest term is positive."""
+    topics = rotation.T.astype(np.float32) @ vectors.T
+    return rotation * np.where(topics.max(axis=1) < -topics.min(axis=1), -1, 1)
 
 
 def nearest_rotation(matrix: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ document, scaled by the root of their number; the others are the leading directi
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import eigh
 from scipy.sparse import csr_array, vstack
 
 from topictrail.models.compiling import in_parallel, spans
@@ -16,6 +17,7 @@ from topictrail.models.products import add_back, project, there_and_back, unit_w
 
 _SMALL_BATCH = 400
 """Up to here a batch joins through an exact Gram matrix. A larger one is sketched first."""
+_POWER_ITERATIONS = 4
 _TERMS_AT_ONCE = 2048
 
 
@@ -168,16 +170,14 @@ def _sketch_batch(
     weighted = csr_array((batch.data * idf[batch.indices], batch.indices, batch.indptr), batch.shape)
     mean = weighted.T @ (roots / max(float(np.linalg.norm(roots)), 1e-30)).astype(np.float32)
     image = zero_rows(batch.shape[1], rank)
-    starters = weighted[np.sort(random.permutation(batch.shape[0])[: 2000 + 20 * rank])]
+    starters = weighted[np.sort(random.permutation(batch.shape[0])[:10_000])]
     add_back(starters, padded_rows(random.standard_normal((starters.shape[0], rank), np.float32)), image)
-    # A small sketch is for a few topics, which stand far enough above the rest to settle sooner.
-    iterations = 3 if rank <= 56 else 4
-    for iteration in range(iterations):
+    for iteration in range(_POWER_ITERATIONS):
         basis = times(image, _whitener(_gram(image), rank))
         image = there_and_back(weighted, basis)
         # Taking off half the least energy in the basis makes what lies below it die away faster.
         least = float(basis[:, -1] @ image[:, -1] - (mean @ basis[:, -1]) ** 2)
-        _subtract(image, mean, basis, least / 2 if 0 < iteration < iterations - 1 else 0)
+        _subtract(image, mean, basis, least / 2 if 0 < iteration < _POWER_ITERATIONS - 1 else 0)
     # Nystrom's form: the documents' projection on an orthonormal basis, so never more than they hold.
     overlap = sum(in_parallel(lambda terms: basis[terms].T @ image[terms], spans(len(mean), _TERMS_AT_ONCE)))
     rows = times(image, np.roll(_whitener(np.asarray(overlap, np.float64), image.shape[1]), 1, axis=1))
@@ -205,9 +205,9 @@ def _whitener(gram: np.ndarray, count: int) -> np.ndarray:
 
 def _leading(gram: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The largest eigenvalues and their vectors. Those lost in rounding are zero."""
-    energies, vectors = np.linalg.eigh(gram)
+    energies, vectors = eigh(gram.astype(np.float32), driver="evd", check_finite=False)
     energies, vectors = energies[::-1][:count], vectors[:, ::-1][:, :count]
-    real = energies > max(2e-7 * energies[0], 1e-10)
+    real = energies > max(1e-6 * energies[0], 1e-10)
     return energies * real, vectors * real
 
 

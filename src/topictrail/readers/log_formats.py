@@ -191,13 +191,15 @@ def recognise(head: str, settings: ReadSettings) -> LogFormat | None:
         custom = Patterned("log_format", to_patterns([settings.log_format], settings.cookie))
         if _fitting(custom, lines):
             return custom
+    for format in (format for format in FORMATS if isinstance(format, Patterned)):
+        # The strictest pattern that fits most lines goes first.
+        if usual := next(
+            (fit for fit in format.patterns if 2 * lines["text"].str.contains(fit).sum() > len(lines)), None
+        ):
+            return Patterned(format.name, [usual, *(pattern for pattern in format.patterns if pattern != usual)])
     is_json = bool(re.search(r"^\s*\{", head, re.MULTILINE))
     fits = [(_fitting(format, lines), format) for format in FORMATS if is_json or not isinstance(format, Json)]
     count, best = max(fits, key=lambda fit: fit[0])
-    if isinstance(best, Patterned):
-        # The sort is stable, so of the patterns that fit most lines, the strictest is tried first.
-        usual = sorted(best.patterns, key=lambda pattern: lines["text"].str.contains(pattern).sum() < count / 2)
-        best = Patterned(best.name, usual)
     return best if count else None
 
 
