@@ -1,10 +1,12 @@
 """How kernels are compiled, and the threads that run them."""
 
 import os
-from collections.abc import Callable, Iterable
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
-from functools import cache
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache, lru_cache
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -64,14 +66,31 @@ def spans(length: int, size: int) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise([*range(0, length, size), length])]
 
 
-_thread_pools = cache(ThreadpoolController)
+@lru_cache(maxsize=1)
+def _thread_pools(modules_loaded: int) -> ThreadpoolController:
+    """Looked for again after an import, which may have brought another library."""
+    return ThreadpoolController()
 
 
 def one_openmp_thread() -> AbstractContextManager[Any]:
     """OpenMP's threads spin at every barrier: on a busy machine a one-second fit takes minutes."""
-    return _thread_pools().limit(limits=1, user_api="openmp")
+    return _thread_pools(len(sys.modules)).limit(limits=1, user_api="openmp")
 
 
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """BLAS's idle threads spin on the cores that ours need, and its sums depend on how many it has."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+_blas_limits: list[Any] = []
+_blas_lock = threading.Lock()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS's idle threads spin on the cores that ours need, and its sums depend on how many it has.
+
+    The limit is the whole process's, so whichever thread leaves undoes the newest, and the first stays to the end.
+    """
+    with _blas_lock:
+        _blas_limits.append(_thread_pools(len(sys.modules)).limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_limits.pop().restore_original_limits()

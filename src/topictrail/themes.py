@@ -28,6 +28,8 @@ _NOVEL = 0.3
 """The share of a new theme's terms' use that must have come since the themes last changed."""
 _STRONG = 0.4
 """A new theme's least strength, as a share of the weakest old one's."""
+_SECOND_SUBJECT = 0.9
+"""The same for a second birth at once, which is otherwise only a part of the first."""
 _FADED = 0.1
 """Of a theme's greatest weight of documents. Only a half-life can take it down."""
 _ARRAYS = ("ids", "prototypes", "baseline", "peaks")
@@ -197,6 +199,8 @@ def _evolved(model: IndependentTopicAnalysis, earlier: Themes) -> IndependentTop
     # An old theme may have been edged out by a near tie, and a new subject may rank behind a direction of noise.
     best, (kept, rows) = model, worth_showing(model)
     for count in range(len(old) + 1, min(len(old) + _MOST_BIRTHS, int(np.sum(spectrum >= least))) + 1):
+        if len(rows) > kept == len(old) and spectrum[count - 1] < _SECOND_SUBJECT * strengths[alive].min():
+            break
         wider = copy.copy(model).resize(count)
         wider_kept, wider_rows = worth_showing(wider)
         if (wider_kept, len(wider_rows)) > (kept, len(rows)):
