@@ -8,7 +8,6 @@ document, scaled by the root of their number; the others are the leading directi
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
 from scipy.sparse import csr_array, vstack
 
 from topictrail.models.compiling import in_parallel, spans
@@ -205,9 +204,9 @@ def _whitener(gram: np.ndarray, count: int) -> np.ndarray:
 
 def _leading(gram: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The largest eigenvalues and their vectors. Those lost in rounding are zero."""
-    energies, vectors = eigh(gram.astype(np.float32), driver="evd", check_finite=False)
+    energies, vectors = np.linalg.eigh(gram)
     energies, vectors = energies[::-1][:count], vectors[:, ::-1][:, :count]
-    real = energies > max(1e-6 * energies[0], 1e-10)
+    real = energies > max(2e-7 * energies[0], 1e-10)
     return energies * real, vectors * real
 
 
