@@ -6,6 +6,8 @@ import pytest
 from benchmarks.corpora import table_one_words
 from benchmarks.preparation import prepare
 from support import BROWSER, run, run_themes
+from topictrail.models.topic_count import choose_topic_count
+from topictrail.shop.intents import modelled_steps
 
 SAMPLES = {
     "logs/alb.log": (1, {}),
@@ -66,6 +68,11 @@ def test_the_ga4_shop_has_intents_and_beats_the_simple_rules(server, data, tmp_p
     assert best("top-1 accuracy", ours) > best("top-1 accuracy", ~ours) + 0.06
     assert best("average precision", ours) > 1.1 * best("average precision", ~ours)
     assert (release["calibration"]["predicted"] - release["calibration"]["actual"]).abs().max() < 0.01
+
+
+def test_auto_finds_the_ga4_shop_more_than_a_handful_of_intents(data):
+    shop = prepare(data / "shop/ga4-store")
+    assert 10 <= choose_topic_count(modelled_steps(shop.steps, shop.terms)[0], 0)["chosen"] <= 50
 
 
 def test_the_ga4_shop_as_an_nginx_log_has_intents_too(server, data, tmp_path):

@@ -89,7 +89,7 @@ def change_sentences(release: Release) -> Iterator[str]:
 def choice_sentences(release: Release) -> Iterator[str]:
     choices = release.summary["choices"]
     for topics, evidence, basis in (
-        ("intents", "perplexity", "held-out perplexity stops falling there"),
+        ("intents", "perplexity", "more lower the held-out perplexity little"),
         ("themes", "agreement", "it is the most that two halves of the data agree on"),
     ):
         if (choice := choices.get(topics)) and choice[evidence]:
