@@ -9,7 +9,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from topictrail.flows.server import await_records, prefect_server
+from topictrail.flows.server import await_records, prefect_server, users_server
 from topictrail.workspace.folder import Kind
 
 _FLOWS = {"shop": ("shop", "track_intents"), "documents": ("documents", "track_themes")}
@@ -25,6 +25,7 @@ def launch(kind: Kind, **parameters: Any) -> tuple[Path, bool]:
     columns = SpinnerColumn(), TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         row = bar.add_task("Starting Prefect", total=None)
+        is_temporary = not users_server()
         with prefect_server(meanwhile=_preparations(kind)):
             from topictrail.tasks.artifacts import watcher
 
@@ -38,7 +39,8 @@ def launch(kind: Kind, **parameters: Any) -> tuple[Path, bool]:
             watcher.set(show)
             state = flow(**parameters, return_state=True)
             outcome = state.result()
-            await_records(state.state_details.flow_run_id, outcome.tasks)
+            if is_temporary:
+                await_records(state.state_details.flow_run_id, outcome.tasks)
     return outcome.release, outcome.is_new
 
 
@@ -48,6 +50,10 @@ def _preparations(kind: Kind) -> Iterator[Callable[[], Any]]:
     from topictrail.models.warm_up import rehearsals
 
     yield from rehearsals(kind == "shop")
+    if kind == "shop":
+        from topictrail.report.charts import Chart
+
+        yield Chart({"mark": "bar", "data": {"values": []}}).png
 
 
 def _silence_console() -> None:

@@ -17,17 +17,23 @@ _START_SECONDS = 300
 _RECORDING_SECONDS = 10
 
 
+def users_server() -> str | None:
+    from prefect.settings import get_current_settings
+
+    return get_current_settings().api.url
+
+
 @contextmanager
 def prefect_server(port: int | None = None, meanwhile: Iterable[Callable[[], Any]] = ()) -> Iterator[str]:
     """The API's address. With a `port`, a server that we start has its UI and its scheduler too.
 
     `meanwhile` is work that would have to be done anyway, and is done while the server starts.
     """
-    from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+    from prefect.settings import PREFECT_API_URL, temporary_settings
 
-    if own := get_current_settings().api.url:
-        _check_answers(own)
-        yield own
+    if own := users_server():
+        with _answering(own):
+            yield own
         return
     try:
         listener = socket.create_server(("127.0.0.1", port or 0))
@@ -98,9 +104,12 @@ def _await_start(signal: IO[bytes], log: IO[bytes], meanwhile: Iterator[Callable
         raise InputError(f"Prefect's server did not start ({cause}). Check PREFECT_HOME, or set PREFECT_API_URL.")
 
 
-def _check_answers(address: str) -> None:
-    from prefect import get_client
+@contextmanager
+def _answering(address: str) -> Iterator[None]:
+    """The client that asks is the one that a flow goes on to use."""
+    from prefect.context import SyncClientContext
 
-    with get_client(sync_client=True) as client:
-        if error := client.api_healthcheck():
+    with SyncClientContext.get_or_create() as context:
+        if error := context.client.api_healthcheck():
             raise InputError(f"No Prefect server answers at {address} ({error}). Start it, or unset PREFECT_API_URL.")
+        yield

@@ -82,7 +82,8 @@ def _prepare(run: Run, store: Store, settings: ShopSettings) -> Prepared:
     sessions, memory = settings.part(SessionSettings), settings.memory_gb
     catalogue = signature(find_files([settings.catalogue])[0]) if settings.catalogue else None
     events = run(shop.read_events(Store(sources=store.sources), run.workspace.forgotten()))
-    pages = run(shop.split_urls(events, settings.part(ActivitySettings), catalogue))
+    earlier = run.workspace.last_cached("split_urls")
+    pages = run(shop.split_urls(events, settings.part(ActivitySettings), catalogue, shortcut=earlier))
     logins = run(shop.link_logins(events, sessions, memory_gb=memory))
     partitions = Partition.all(store, memory, settings.partitions)
     visits = run.each(shop.split_sessions(events, pages, logins, partition, sessions) for partition in partitions)
@@ -149,8 +150,24 @@ def _predict(
             refit=refit,
         )
     )
-    predictor = run(predictions.train_predictor(prepared, intents, themes, tested, own))
+    previous = run.previous("train_predictor")
+    predictor = run(
+        predictions.train_predictor(
+            predictions.training_occasion(previous, prepared, own),
+            tested,
+            own,
+            [intents.facts["ids"], themes.facts["settings"], prepared.pages.facts["rules"], run.workspace.forgotten()],
+            shop=prepared,
+            intents=intents,
+            themes=themes,
+            previous=previous,
+            refit=refit,
+        )
+    )
     scores = run.each(
-        predictions.score_visitors(part, prepared.pages, predictor, prepared.now) for part in prepared.visits
+        predictions.score_visitors(
+            part, prepared.pages, predictor, prepared.now, shortcut=run.workspace.last_cached("score_visitors", number)
+        )
+        for number, part in enumerate(prepared.visits)
     )
     return tested, predictor, scores

@@ -51,7 +51,9 @@ def cut(counts: csr_array, n_jobs: int | None) -> Grid:
         return [Block(*parts) for parts in zip(*(np.split(field, ends[:-1]) for field in fields), strict=True)]
 
     grid = in_parallel(cut_stripe, range(stripes), n_jobs)
-    return Grid([[grid[row][(row + shift) % stripes] for row in range(stripes)] for shift in range(stripes)], columns)
+    # In this order, neighbouring stripes of sessions swap activities among themselves for as long as they can,
+    # so what a thread has in its cache is seldom another's next.
+    return Grid([[grid[row][row ^ shift] for row in range(stripes)] for shift in range(stripes)], columns)
 
 
 @kernel

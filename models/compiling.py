@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
@@ -42,19 +43,26 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = None) -> list[Result]:
-    """Map over threads, in order. The caller takes a share, which saves a thread's wake-up."""
+    """Map over threads, in order. The caller takes a share, which saves a thread's wake-up.
+
+    It works from the front and the others from the back, so that repeated calls give each much the same items.
+    """
     todo = list(items)
     threads = min(thread_count(n_jobs), len(todo))
     if threads <= 1:
         return [work(item) for item in todo]
-    queue, results = iter(enumerate(todo)), {}
+    queue, results = deque(range(len(todo))), {}
 
-    def drain() -> None:
-        for position, item in queue:
-            results[position] = work(item)
+    def drain(take: Callable[[], int]) -> None:
+        while True:
+            try:
+                position = take()
+            except IndexError:
+                return
+            results[position] = work(todo[position])
 
-    helpers = [_pool(threads - 1, os.getpid()).submit(drain) for _ in range(threads - 1)]
-    drain()
+    helpers = [_pool(threads - 1, os.getpid()).submit(drain, queue.pop) for _ in range(threads - 1)]
+    drain(queue.popleft)
     for helper in helpers:
         if not helper.cancel():
             helper.result()

@@ -1,19 +1,19 @@
 """Independent Topic Analysis (Shinohara, 1999), kept current as Nishigaki, Nitta and Onoda propose, or by a sketch."""
 
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array
-from sklearn.base import TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from topictrail.models.compiling import one_blas_thread
-from topictrail.models.estimator import TopicEstimator, as_counts
 from topictrail.models.lanes import padded, padded_rows
-from topictrail.models.products import project
+from topictrail.models.products import project, weigh
 from topictrail.models.rotation import kurtosis, rotate_in_turn, rotate_together
-from topictrail.models.sketch import Recipe, Sketch, absorb, leading_directions, merge, times, weigh
+from topictrail.models.sketch import Recipe, Sketch, absorb, leading_directions, merge
+from topictrail.models.subspace import inverse, times
+from topictrail.models.topic_model import TopicModel, as_counts
 
 MOST_TOPICS = 500
 _CHOICES = {
@@ -23,7 +23,8 @@ _CHOICES = {
 }
 
 
-class IndependentTopicAnalysis(TransformerMixin, TopicEstimator):
+@dataclass(eq=False, repr=False)
+class IndependentTopics(TopicModel):
     """Topics that are as independent as they can be: the leading singular vectors, rotated by kurtosis.
 
     Parameters
@@ -54,25 +55,13 @@ class IndependentTopicAnalysis(TransformerMixin, TopicEstimator):
         Documents seen that hold any term, by weight.
     """
 
-    components_: np.ndarray
-    strengths_: np.ndarray
-    scaling_: np.ndarray
-
-    def __init__(
-        self,
-        n_topics: int = 6,
-        update: str = "sketch",
-        random_state: int | None = None,
-        rotation: str = "symmetric",
-        weighting: str = "paper",
-        rank: int | None = None,
-    ) -> None:
-        self.n_topics = n_topics
-        self.update = update
-        self.random_state = random_state
-        self.rotation = rotation
-        self.weighting = weighting
-        self.rank = rank
+    saved_as = "IndependentTopicAnalysis"
+    n_topics: int = 6
+    update: str = "sketch"
+    random_state: int | None = None
+    rotation: str = "symmetric"
+    weighting: str = "paper"
+    rank: int | None = None
 
     def fit(self, counts: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Fit (documents, terms) raw counts."""
@@ -105,7 +94,7 @@ class IndependentTopicAnalysis(TransformerMixin, TopicEstimator):
 
     def transform(self, counts: Any) -> np.ndarray:
         """The paper's UR at unit mean square: (documents, topics). Zero for a document with no known term."""
-        check_is_fitted(self)
+        self._check_fitted()
         documents = self.weigh(counts)
         scores = project(documents, padded_rows(self.components_.T))[:, : len(self.components_)]
         if self.weighting == "paper":
@@ -115,10 +104,7 @@ class IndependentTopicAnalysis(TransformerMixin, TopicEstimator):
 
     def weigh(self, counts: Any) -> csr_array:
         """Documents as the model sees them: unit-length tf-idf. Columns that it has not met are ignored."""
-        idf = self.sketch.idf
-        documents = weigh(as_counts(counts, self.n_features_in_), idf, self.weighting == "damped")
-        documents.data *= idf[documents.indices]
-        return documents
+        return weigh(as_counts(counts, self.n_features_in_), self.sketch.idf, self.weighting == "damped")
 
     def summarise(self, counts: Any, sample_weight: Any = None) -> Sketch:
         """A sketch of these documents alone, for `merge`. It changes nothing, so any machine can make one."""
@@ -167,8 +153,10 @@ class IndependentTopicAnalysis(TransformerMixin, TopicEstimator):
 
     def select_topics(self, rows: np.ndarray) -> Self:
         """Show only these topics, until the next update."""
-        self.components_, self.strengths_ = self.components_[rows], self.strengths_[rows]
-        self.scaling_, self.n_topics = self.scaling_[np.ix_(rows, rows)], len(rows)
+        self.n_topics = len(rows)
+        self.components_: np.ndarray = self.components_[rows]
+        self.strengths_: np.ndarray = self.strengths_[rows]
+        self.scaling_: np.ndarray = self.scaling_[np.ix_(rows, rows)]
         return self
 
     def strengths_along(self, topics: np.ndarray) -> np.ndarray:
@@ -210,8 +198,8 @@ class IndependentTopicAnalysis(TransformerMixin, TopicEstimator):
             rotation = rotation[:, np.argsort(-(singular**2) @ rotation**2, kind="stable")]
         self.components_ = times(vectors, rotation).T
         self.strengths_ = singular**2 @ rotation**2 / sketch.documents
-        inverse = np.divide(np.sqrt(sketch.documents), singular, out=np.zeros(len(singular)), where=singular > 0)
-        self.scaling_ = (np.linalg.pinv(rotation) * inverse @ rotation).astype(np.float32)
+        scales = np.sqrt(sketch.documents) * inverse(singular)
+        self.scaling_ = (np.linalg.pinv(rotation) * scales @ rotation).astype(np.float32)
 
     def _keep_exemplars(self, batch: csr_array) -> None:
         """The paper's steps 2 and 3: forget all but the topics, scaled by their singular values, and k documents."""

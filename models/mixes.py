@@ -31,56 +31,49 @@ def _fold_in(
     profiles: np.ndarray,
     mixes: np.ndarray,
     row: int,
-    work: np.ndarray,
+    current: np.ndarray,
+    scales: np.ndarray,
 ) -> None:
-    """Replace the prior in `mixes[row]` by the estimate. `work` is two rows of scratch."""
-    width, size = mixes.shape[1], np.float32(0)
-    current, gains, zero = 0, 1, spread(0)
+    """Replace the prior in `mixes[row]` by the estimate. `current` (one row) and `scales` (one a pair) are scratch."""
+    width, size, zero = mixes.shape[1], np.float32(0), spread(0)
     for count in counts:
         size += count
     strength = zero
     for topic in range(0, width, LANES):
         prior = load(mixes, row, topic)
         strength = strength + prior
-        store(work, current, topic, prior + spread(size / width))
-        store(work, gains, topic, zero)
+        store(current, 0, topic, prior + spread(size / width))
     mass = total(strength) + size
     for _ in range(_MOST_ROUNDS):
         for pair in range(len(activities)):
             chance = zero
             for topic in range(0, width, LANES):
-                chance = chance + load(work, current, topic) * load(profiles, activities[pair], topic)
-            scale = spread(counts[pair] / max(total(chance), np.float32(1e-30)))
-            for topic in range(0, width, LANES):
-                store(
-                    work,
-                    gains,
-                    topic,
-                    load(work, gains, topic) + scale * load(profiles, activities[pair], topic),
-                )
+                chance = chance + load(current, 0, topic) * load(profiles, activities[pair], topic)
+            scales[pair] = counts[pair] / max(total(chance), np.float32(1e-30))
         moved = zero
         for topic in range(0, width, LANES):
-            before = load(work, current, topic)
-            after = store(work, current, topic, load(mixes, row, topic) + before * load(work, gains, topic))
+            gain, before = zero, load(current, 0, topic)
+            for pair in range(len(activities)):
+                gain = gain + spread(scales[pair]) * load(profiles, activities[pair], topic)
+            after = store(current, 0, topic, load(mixes, row, topic) + before * gain)
             moved = moved + larger(after - before, zero)
-            store(work, gains, topic, zero)
         if total(moved) < _SETTLED * mass:
             break
     kept = zero
     for topic in range(0, width, LANES):
-        kept = kept + load(work, current, topic)
+        kept = kept + load(current, 0, topic)
     for topic in range(0, width, LANES):
-        store(mixes, row, topic, load(work, current, topic) / spread(total(kept)))
+        store(mixes, row, topic, load(current, 0, topic) / spread(total(kept)))
 
 
 @kernel
 def _fold_in_rows(
     starts: np.ndarray, activities: np.ndarray, counts: np.ndarray, profiles: np.ndarray, mixes: np.ndarray
 ) -> None:
-    work = np.empty((2, mixes.shape[1]), np.float32)
+    current, scales = np.empty((1, mixes.shape[1]), np.float32), np.empty(starts[-1] - starts[0], np.float32)
     for row in range(len(mixes)):
         pairs = slice(starts[row], starts[row + 1])
-        _fold_in(activities[pairs], counts[pairs], profiles, mixes, row, work)
+        _fold_in(activities[pairs], counts[pairs], profiles, mixes, row, current, scales)
 
 
 @kernel
@@ -98,9 +91,9 @@ def carry_mixes(
 
     A session's prior is `prior` (one row) plus the mix so far, at the strength given in `carries`.
     """
-    work = np.empty((2, mixes.shape[1]), np.float32)
+    current, scales = np.empty((1, mixes.shape[1]), np.float32), np.empty(starts[-1] - starts[0], np.float32)
     for session in range(len(owners)):
         row, pairs = owners[session], slice(starts[session], starts[session + 1])
         for topic in range(0, mixes.shape[1], LANES):
             store(mixes, row, topic, load(prior, 0, topic) + load(mixes, row, topic) * spread(carries[session]))
-        _fold_in(activities[pairs], counts[pairs], profiles, mixes, row, work)
+        _fold_in(activities[pairs], counts[pairs], profiles, mixes, row, current, scales)

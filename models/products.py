@@ -11,6 +11,18 @@ _MOST_SHARES = 8
 _DAMPED = (1 + np.log(np.arange(64).clip(1))).astype(np.float32)
 
 
+def weigh(counts: csr_array, idf: np.ndarray, damped: bool) -> csr_array:
+    """Unit-length tf-idf rows."""
+    weights = np.empty(counts.nnz, np.float32)
+    in_parallel(lambda rows: _unit_weights(*_rows_of(counts, rows), idf, damped, weights), spans(counts.shape[0], 2048))
+    return csr_array((weights, counts.indices, counts.indptr), shape=counts.shape)
+
+
+def term_sums(documents: csr_array, weights: np.ndarray) -> np.ndarray:
+    """Over documents of these `weights`: how many hold each term, the sum of its values, and of their squares."""
+    return _term_sums(documents.indptr, documents.indices, documents.data, weights, documents.shape[1]).T
+
+
 def project(documents: csr_array, directions: np.ndarray) -> np.ndarray:
     """`documents @ directions`."""
     scores = zero_rows(documents.shape[0], directions.shape[1])
@@ -94,21 +106,33 @@ def _gather_and_scatter(
 
 
 @kernel
-def unit_weights(
-    starts: np.ndarray, terms: np.ndarray, counts: np.ndarray, idf: np.ndarray, damped: bool
-) -> np.ndarray:
-    """Term frequencies, scaled so that each row has unit length once it is multiplied by `idf`."""
-    weights = np.empty(len(counts), np.float32)
+def _unit_weights(
+    starts: np.ndarray, terms: np.ndarray, counts: np.ndarray, idf: np.ndarray, damped: bool, weights: np.ndarray
+) -> None:
+    """Fill `weights` with term frequencies times `idf`, at unit length in each row."""
     for row in range(len(starts) - 1):
-        squares = 0.0
-        for pair in range(starts[row], starts[row + 1]):
+        pairs, squares = range(np.uint32(starts[row]), np.uint32(starts[row + 1])), 0.0
+        for pair in pairs:
             count = counts[pair]
-            weights[pair] = count
             if damped:  # Most counts are small and whole, and a logarithm costs more than all the rest.
-                whole = min(int(count), len(_DAMPED) - 1)
-                weights[pair] = _DAMPED[whole] if whole == count else min(count, 1 + np.log(max(count, 1)))
-            squares += (weights[pair] * idf[terms[pair]]) ** 2
-        scale = 1 / np.sqrt(squares) if squares > 0 else 0.0
-        for pair in range(starts[row], starts[row + 1]):
+                whole = np.uint32(min(count, len(_DAMPED) - 1))
+                count = _DAMPED[whole] if whole == count else np.float32(min(count, 1 + np.log(max(count, 1))))
+            weights[pair] = count * idf[np.uint32(terms[pair])]
+            squares += np.float64(weights[pair]) ** 2
+        scale = np.float32(1 / np.sqrt(squares) if squares > 0 else 0)
+        for pair in pairs:
             weights[pair] *= scale
-    return weights
+
+
+@kernel
+def _term_sums(
+    starts: np.ndarray, terms: np.ndarray, values: np.ndarray, weights: np.ndarray, width: int
+) -> np.ndarray:
+    sums = np.zeros((width, 3))
+    for row in range(len(starts) - 1):
+        for pair in range(np.uint32(starts[row]), np.uint32(starts[row + 1])):
+            term, value = np.uint32(terms[pair]), np.float64(values[pair])
+            sums[term, 0] += weights[row]
+            sums[term, 1] += weights[row] * value
+            sums[term, 2] += weights[row] * value * value
+    return sums

@@ -3,6 +3,7 @@
 import numpy as np
 
 from topictrail.models.compiling import kernel
+from topictrail.models.lanes import LANES, load, spread, total
 
 _RARE = 0.002
 
@@ -39,13 +40,13 @@ def describe_candidates(
     """Fill `table` with each candidate's share of orders, score from activities, chance by intent and orders a view."""
     for row in range(len(starts) - 1):
         for place in range(starts[row], starts[row + 1]):
-            category, chance = candidates[place], np.float32(0)
-            for topic in range(mixes.shape[1]):
-                chance += mixes[row, topic] * affinity[category, topic]
+            category, chance = candidates[place], spread(0)
+            for topic in range(0, mixes.shape[1], LANES):
+                chance = chance + load(mixes, row, topic) * load(affinity, category, topic)
             head = head_of[category]
             table[place, 0] = popularity[category]
             table[place, 1] = head_scores[row, head] if head >= 0 else popularity[category]
-            table[place, 2] = chance
+            table[place, 2] = total(chance)
             table[place, 3] = np.log((popularity[category] + _RARE) / (exposure[category] + _RARE))
 
 
@@ -60,16 +61,16 @@ def top_candidates(
     best = np.full((len(starts) - 1, count), -1, np.int32)
     shares = np.full((len(starts) - 1, count), np.nan, np.float32)
     for row in range(len(starts) - 1):
-        total = expected = np.float32(0)
+        found = expected = np.float32(0)
         for place in range(starts[row], starts[row + 1]):
-            total += chances[place]
+            found += chances[place]
             expected += prior[candidates[place]]
-        for place in range(starts[row], starts[row + 1] if total < expected / 2 else 0):
-            chances[place] += (1 - total / expected) * prior[candidates[place]]
+        for place in range(starts[row], starts[row + 1] if found < expected / 2 else 0):
+            chances[place] += (1 - found / expected) * prior[candidates[place]]
         for rank in range(min(count, starts[row + 1] - starts[row])):
             top = starts[row]
             for place in range(starts[row], starts[row + 1]):
                 top = place if chances[place] > chances[top] else top
-            best[row, rank], shares[row, rank] = candidates[top], chances[top] / max(total, np.float32(1))
+            best[row, rank], shares[row, rank] = candidates[top], chances[top] / max(found, np.float32(1))
             chances[top] = -1
     return best, shares

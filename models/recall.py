@@ -29,12 +29,12 @@ INTEREST = (
 
 
 class History(NamedTuple):
-    """Events sorted by visitor and time, and the activities of their pages."""
+    """Events sorted by visitor and time. Each has its own copy of its page's activities, to be read in one stream."""
 
     time: np.ndarray
     kind: np.ndarray
     page: np.ndarray
-    page_starts: np.ndarray
+    entries: np.ndarray  # where each event's activities start
     activities: np.ndarray
 
 
@@ -58,15 +58,21 @@ def _entries(history: History, first: np.ndarray, stop: np.ndarray) -> int:
     """How many activities the windows hold, with repeats."""
     size = 0
     for moment in range(len(first)):
-        for event in range(first[moment], stop[moment]):
-            size += history.page_starts[history.page[event] + 1] - history.page_starts[history.page[event]]
+        size += history.entries[stop[moment]] - history.entries[first[moment]]
     return size
 
 
 @kernel
-def habits(history: History, moments: Moments, gap: int) -> np.ndarray:
+def _slot(slots: np.ndarray, activity: int, row_start: int, filled: int) -> np.uint32:
+    """An activity's place in the row being built, or the next free one. `slots` holds last places, plus one."""
+    slots[activity] = slots[activity] if slots[activity] > row_start else filled + 1
+    return np.uint32(slots[activity] - 1)
+
+
+@kernel
+def habits(time: np.ndarray, kind: np.ndarray, moments: Moments, gap: int) -> np.ndarray:
     """HABITS at each moment: recency, frequency and the cart."""
-    time, kind, first, stop = history.time, history.kind, _windows(moments), moments.stop
+    first, stop = _windows(moments), moments.stop
     table = np.empty((len(first), len(HABITS)), np.float32)
     for moment in range(len(first)):
         start, last, now = first[moment], stop[moment] - 1, moments.as_of[moment]
@@ -119,11 +125,11 @@ def activities(
     Attention fades event by event and has unit length: it says what the visitor is after.
     Presence fades by the day and does not add up: it says how far they got.
     """
-    time, kind, page, page_starts, page_activities = history
+    time, kind, _, entries, seen = history
     first, stop = _windows(moments), moments.stop
     size = _entries(history, first, stop)
     starts = np.empty(len(first) + 1, np.int32)
-    found, slots = np.empty(size, np.int32), np.empty(vocabulary, np.int32)
+    found, slots = np.empty(size, np.int32), np.zeros(vocabulary, np.uint32)
     attention, presence = np.empty(size, np.float32), np.empty(size, np.float32)
     filled = 0
     for moment in range(len(first)):
@@ -134,21 +140,20 @@ def activities(
                 settled = 0.15
                 continue
             fade *= 0.7 if event < last and time[event + 1] - time[event] > gap else 0.97
-            for entry in range(page_starts[page[event]], page_starts[page[event] + 1]):
-                activity = page_activities[entry]
-                # `slots` is never cleared: a slot is good only if it points back.
-                slot = slots[activity]
-                if not starts[moment] <= slot < filled or found[slot] != activity:
-                    slot = slots[activity] = filled
-                    found[slot], attention[slot] = activity, 0
-                    presence[slot] = settled / (1 + (time[last] - time[event]) / (72 * _HOUR))
-                    filled += 1
-                attention[slot] += settled * fade * (3 if kind[event] == CART else 1)
+            attended = np.float32(settled * fade * (3 if kind[event] == CART else 1))
+            present = settled / (1 + (time[last] - time[event]) / (72 * _HOUR))
+            for entry in range(entries[event], entries[event + 1]):
+                activity = seen[entry]
+                found[filled], attention[filled], presence[filled] = activity, 0, present
+                slot = _slot(slots, activity, starts[moment], filled)
+                attention[slot] += attended
+                filled += slot == filled
         length = 1e-12
-        for slot in range(starts[moment], filled):
-            length += attention[slot] ** 2
-        for slot in range(starts[moment], filled):
-            attention[slot] /= np.sqrt(length)
+        for place in range(starts[moment], filled):
+            length += attention[place] ** 2
+        scale = np.float32(1 / np.sqrt(length))
+        for place in range(starts[moment], filled):
+            attention[place] *= scale
     starts[-1] = filled
     return starts, found[:filled], attention[:filled], presence[:filled]
 
@@ -165,7 +170,7 @@ def sessions(
 
     The strength with which a mix carries over halves in a week's absence, and at a purchase.
     """
-    time, kind, page, page_starts, page_activities = history
+    time, kind, _, entries, seen = history
     first, stop = _windows(moments), moments.stop
     size = _entries(history, first, stop)
     owners, carries, starts = (
@@ -173,13 +178,13 @@ def sessions(
         np.empty(size, np.float32),
         np.empty(size + 1, np.int32),
     )
-    found, counts, slots = np.empty(size, np.int32), np.empty(size, np.float32), np.empty(modelled, np.int32)
+    found, counts, slots = np.empty(size, np.int32), np.empty(size, np.float32), np.zeros(modelled, np.uint32)
     filled = made = 0
     for moment in range(len(first)):
-        start, seen = stop[moment] - 1, 1
+        start, back = stop[moment] - 1, 1
         while start > first[moment]:
-            seen += time[start] - time[start - 1] > gap
-            if seen > MOST_SESSIONS:
+            back += time[start] - time[start - 1] > gap
+            if back > MOST_SESSIONS:
                 break
             start -= 1
         carry, opened = 0.0, False
@@ -189,19 +194,17 @@ def sessions(
             if kind[event] == PURCHASE:
                 carry, opened = min(carry, persistence / 2), False
                 continue
-            for entry in range(page_starts[page[event]], page_starts[page[event] + 1]):
-                activity = page_activities[entry]
+            for entry in range(entries[event], entries[event + 1]):
+                activity = seen[entry]
                 if activity >= modelled:
                     continue
                 if not opened:
                     owners[made], carries[made], starts[made] = moment, carry, filled
                     made, carry, opened = made + 1, persistence, True
-                slot = slots[activity]
-                if not starts[made - 1] <= slot < filled or found[slot] != activity:
-                    slot = slots[activity] = filled
-                    found[slot], counts[slot] = activity, 0
-                    filled += 1
+                found[filled], counts[filled] = activity, 0
+                slot = _slot(slots, activity, starts[made - 1], filled)
                 counts[slot] += 1
+                filled += slot == filled
     starts[made] = filled
     return owners[:made], carries[:made], starts[: made + 1], found, counts
 
@@ -219,7 +222,7 @@ def interests(
     The first three features are 3, 2 and 1 for the top three by a simple rule. A page's category is that of
     its last activity to have one, which is its most specific.
     """
-    time, kind, page, page_starts, page_activities = history
+    time, kind, page, entries, seen = history
     first, stop = _windows(moments), moments.stop
     room = len(first) * (OWN_CATEGORIES + suggested.shape[1])
     starts, candidates = np.empty(len(first) + 1, np.int32), np.empty(room, np.int32)
@@ -236,9 +239,9 @@ def interests(
             pause = time[event + 1] - time[event] if event < last else 0
             session += event == last or pause > gap
             category = -1
-            for entry in range(page_starts[page[event]], page_starts[page[event] + 1]):
-                if category_of[page_activities[entry]] >= 0:
-                    category = category_of[page_activities[entry]]
+            for entry in range(entries[event], entries[event + 1]):
+                own_category = category_of[seen[entry]]
+                category = own_category if own_category >= 0 else category
             if category < 0:
                 continue
             slot, hours = 0, (time[last] - time[event]) / _HOUR

@@ -4,6 +4,7 @@ import numpy as np
 
 _MOST_ITERATIONS = 300
 _SETTLED = 4e-6
+_MOMENTUM = 0.5
 _TERMS_A_TOPIC = 30
 _LEAST_TERMS = 1000
 _SKEW = 0.1
@@ -19,9 +20,11 @@ def rotate_together(vectors: np.ndarray, start: np.ndarray) -> np.ndarray:
     lengths = np.einsum("ij,ij->i", vectors, vectors)
     skipped = max(len(vectors) - _LEAST_TERMS - _TERMS_A_TOPIC * len(start), 0)
     samples = vectors[np.argpartition(lengths, skipped)[skipped:]]
-    rotation = nearest_rotation(start)
-    for _ in range(_MOST_ITERATIONS):
-        topics = samples @ rotation.astype(np.float32)
+    before = rotation = nearest_rotation(start)
+    for iteration in range(_MOST_ITERATIONS):
+        # The first step is long, and no guide to the next.
+        ahead = rotation + _MOMENTUM * (iteration > 1) * (rotation - before)
+        topics = samples @ ahead.astype(np.float32)
         squares = topics * topics
         lean = np.copysign(np.float32(_SKEW), np.einsum("ij,ij->j", squares, topics))
         before, rotation = rotation, nearest_rotation(samples.T @ (squares * (topics + lean)))

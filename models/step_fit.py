@@ -14,7 +14,7 @@ from topictrail.models.lanes import padded, padded_rows, zero_rows
 from topictrail.models.persistence import count_tables
 from topictrail.models.sweeps import sweep_cvb0, sweep_gibbs, unassigned_tokens
 
-_ROWS_AT_ONCE = 2048
+_ROWS_AT_ONCE = 1024
 _BOOSTED_SWEEPS = 6
 """Over-relaxation halves the early sweeps. Kept up at full strength, it would oscillate for ever."""
 _UPDATE_EVERY = {"cvb0": 3, "gibbs": 10}
@@ -89,10 +89,9 @@ class StepFit:
 
     def sweep(self) -> float:
         """Visit every token once. Returns the mean log probability of a token, given all the others."""
-        tallies = []
-        for blocks, states in zip(self.diagonals, self.state, strict=True):
+        tallies, all_seeds = [], self.random.integers(2**63, size=(len(self.state), len(self.state))).tolist()
+        for blocks, states, seeds in zip(self.diagonals, self.state, all_seeds, strict=True):
             before = self.totals.astype(np.float32)
-            seeds = self.random.integers(2**63, size=len(blocks))
             jobs = [(*job, before.copy()) for job in zip(blocks, states, seeds, strict=True)]
             tallies += in_parallel(lambda job: self._sweep_block(*job), jobs, self.schedule.n_jobs)
             self.totals += sum(job[-1] - before for job in jobs)
@@ -149,13 +148,14 @@ class StepFit:
         self._mix_prior, self._profile_prior, self._beta = mix_prior, self._centre * beta, beta
 
     def _evidence(self) -> Evidence:
-        def tables(smoothed: np.ndarray, priors: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-            return in_parallel(
-                lambda rows: count_tables(smoothed[rows], priors if len(priors) == 1 else priors[rows]),
-                spans(len(smoothed), _ROWS_AT_ONCE),
-                self.schedule.n_jobs,
-            )
+        def tables(job: tuple[np.ndarray, np.ndarray, slice]) -> tuple[np.ndarray, np.ndarray]:
+            smoothed, priors, rows = job
+            return count_tables(smoothed[rows], priors if len(priors) == 1 else priors[rows])
 
-        by_session = np.concatenate([by_row for by_row, _ in tables(self.mixes, self._mix_prior)])
-        by_topic = np.sum([by_column for _, by_column in tables(self.profiles, self._profile_prior)], axis=0)
-        return Evidence(by_session, self.sizes, by_topic[: self.topics], self.topic_sizes())
+        of_mixes, of_profiles = (
+            [(smoothed, priors, rows) for rows in spans(len(smoothed), _ROWS_AT_ONCE)]
+            for smoothed, priors in ((self.mixes, self._mix_prior), (self.profiles, self._profile_prior))
+        )
+        by_row, by_column = zip(*in_parallel(tables, of_mixes + of_profiles, self.schedule.n_jobs), strict=True)
+        by_topic = np.sum(by_column[len(of_mixes) :], axis=0)[: self.topics]
+        return Evidence(np.concatenate(by_row[: len(of_mixes)]), self.sizes, by_topic, self.topic_sizes())

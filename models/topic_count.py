@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from topictrail.models.topic_tracking import TopicTrackingModel
+from topictrail.models.topic_tracking import TopicTracker
 
 _LADDER = (2, 3, 5, 8, 12, 20, 30, 50, 80)
 _SAMPLE_PAIRS = 150_000
@@ -32,7 +32,7 @@ def choose_topic_count(steps: list[csr_array], seed: int) -> dict[str, Any]:
     sizes = [size for size in _LADDER if size * _SESSIONS_A_TOPIC <= sessions.shape[0] and size <= sessions.shape[1]]
     chosen, best, perplexity = 2, -np.inf, {}
     for size in sizes if pairs.nnz else ():
-        model = TopicTrackingModel(size, max_iter=15, tol=0, random_state=seed).fit([training])
+        model = TopicTracker(size, max_iter=15, tol=0, random_state=seed).fit([training])
         mixes = model.transform([shown])[0]
         score = np.average(
             np.log(np.einsum("ij,ji->i", mixes[pairs.row], model.components_[0][:, pairs.col])), weights=pairs.data

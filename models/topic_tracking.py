@@ -1,21 +1,20 @@
 """The Topic Tracking Model (Iwata et al., 2009), as Uetsuji et al. (2015) apply it to access logs."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from rich.console import Console
 from rich.progress import Progress
 from scipy.sparse import csr_array, issparse, vstack
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted
 
-from topictrail.models.estimator import TopicEstimator, as_counts
 from topictrail.models.mixes import infer_mixes
 from topictrail.models.priors import MIX_FLOOR, PROFILE_FLOOR, SharedPriors, TrackedPriors
+from topictrail.models.seeding import seed_sessions
 from topictrail.models.step_fit import Schedule, StepFit
+from topictrail.models.topic_model import TopicModel, as_counts
 
 MOST_TOPICS = 4096
 _SWEEPS = {"cvb0": 100, "gibbs": 200}
@@ -26,7 +25,8 @@ _LEAST_BETA = 2000.0
 """In tokens. An early step may hold one session, which must not overwrite a topic."""
 
 
-class TopicTrackingModel(TopicEstimator):
+@dataclass(eq=False, repr=False)
+class TopicTracker(TopicModel):
     """Topics whose activities drift from step to step, and each sequence's mix of them.
 
     Parameters
@@ -66,25 +66,15 @@ class TopicTrackingModel(TopicEstimator):
         Sweeps run.
     """
 
-    def __init__(
-        self,
-        n_topics: int = 50,
-        method: str = "cvb0",
-        max_iter: int | None = None,
-        tol: float | None = None,
-        n_jobs: int | None = None,
-        random_state: int | None = None,
-        state_mb: int = 1024,
-        verbose: bool = False,
-    ) -> None:
-        self.n_topics = n_topics
-        self.method = method
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.state_mb = state_mb
-        self.verbose = verbose
+    saved_as = "TopicTrackingModel"
+    n_topics: int = 50
+    method: str = "cvb0"
+    max_iter: int | None = None
+    tol: float | None = None
+    n_jobs: int | None = None
+    random_state: int | None = None
+    state_mb: int = 1024
+    verbose: bool = False
 
     def fit(
         self,
@@ -96,8 +86,8 @@ class TopicTrackingModel(TopicEstimator):
     ) -> Self:
         """Fit a list of (sequences, activities) count matrices, in which an empty row is a dummy session.
 
-        `start` is an earlier fit's `pooled_components_`, to begin from. `on_progress` is called after each
-        sweep with the fraction done. One step alone is fitted as LDA.
+        `start` is an earlier fit's `pooled_components_`, from which the first topics begin. `on_progress` is called
+        after each sweep with the fraction done. One step alone is fitted as LDA.
         """
         matrices = _checked_steps(steps)
         stages = len(matrices) + (len(matrices) > 1)
@@ -138,7 +128,7 @@ class TopicTrackingModel(TopicEstimator):
 
     def track(self, steps: Sequence[Any]) -> Iterator[np.ndarray]:
         """`transform`, a step at a time."""
-        check_is_fitted(self)
+        self._check_fitted()
         matrices = _checked_steps(steps)
         if len(matrices) > len(self.components_) or matrices[0].shape[1] != self.n_features_in_:
             raise ValueError(f"The model has {len(self.components_)} steps of {self.n_features_in_} activities.")
@@ -160,12 +150,14 @@ class TopicTrackingModel(TopicEstimator):
         if len(steps) > 1 and counts.nnz > _POOLED_PAIRS:
             real = np.sort(random.choice(real, max(1, len(real) * _POOLED_PAIRS // counts.nnz), replace=False))
         sessions = counts if len(real) == counts.shape[0] else counts[real]
-        if start is None:
-            hint = _scattered_sessions(sessions, self.n_topics, random).T
-        elif start.shape == (self.n_topics, activities):
-            hint = start.T * np.float32(10 * sessions.sum() / self.n_topics)
-        else:
-            raise ValueError(f"start must have shape {(self.n_topics, activities)}, not {start.shape}.")
+        known = np.empty((0, activities), np.float32) if start is None else start
+        if known.shape[1:] != (activities,) or len(known) > self.n_topics:
+            raise ValueError(f"start must have shape {(self.n_topics, activities)} or fewer rows, not {known.shape}.")
+        hint = np.zeros((activities, self.n_topics), np.float32)
+        hint[:, : len(known)] = known.T * np.float32(10 * sessions.sum() / self.n_topics) if len(known) else 0
+        if len(known) < self.n_topics:
+            seeds = seed_sessions(sessions, self.n_topics - len(known), random, known).tocoo()
+            hint[seeds.col, len(known) + seeds.row] = seeds.data
         priors = SharedPriors(self.n_topics, activities)
         fit = self._run(sessions, priors, schedule, random, hint)
         sizes = fit.topic_sizes() + 1
@@ -214,9 +206,11 @@ class TopicTrackingModel(TopicEstimator):
             raise ValueError('method="gibbs" needs whole counts.')
         fit = StepFit(counts, priors, schedule, random)
         if not fit.run(hint) and schedule.tol:
-            message = f"A step was still improving after {fit.sweeps} sweeps. Raise max_iter or tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            self._on_unsettled(fit.sweeps)
         return fit
+
+    def _on_unsettled(self, sweeps: int) -> None:
+        """A flow makes do with what it has."""
 
     def _mix_centres(self, previous: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         returning = np.asarray(previous.any(axis=1))
@@ -263,17 +257,3 @@ def _checked_steps(steps: Sequence[Any]) -> list[csr_array]:
 
 def _real_rows(counts: csr_array) -> np.ndarray:
     return np.flatnonzero(np.diff(counts.indptr))
-
-
-def _scattered_sessions(sessions: csr_array, topics: int, random: np.random.Generator) -> np.ndarray:
-    """One session to seed each topic, picked far from those before it (as k-means++ does)."""
-    pool = sessions[random.permutation(sessions.shape[0])[: min(20 * topics, 1000 + topics)]]
-    lengths = np.sqrt(pool.power(2).sum(axis=1))
-    seeds, nearness = np.zeros((topics, pool.shape[1]), np.float32), np.zeros(pool.shape[0])
-    for seed in seeds:
-        odds = np.maximum(1 - nearness, 1e-3) ** 4
-        row = random.choice(len(odds), p=odds / odds.sum())
-        pairs = slice(pool.indptr[row], pool.indptr[row + 1])
-        seed[pool.indices[pairs]] = pool.data[pairs]
-        nearness = np.maximum(nearness, pool @ seed / (lengths * lengths[row]))
-    return seeds

@@ -54,6 +54,7 @@ class Cached(Generic[Arguments]):
     """Positional arguments are the step's ingredients, and keyword arguments its context: see `build`.
 
     The context's `previous` is the step's own earlier result, which stands unless `refit` is set.
+    Its `shortcut` is an earlier result that saves work and changes nothing, so the key leaves it out.
     """
 
     def __init__(self, work: Callable[Concatenate[Path, Arguments], dict[str, Any] | None]) -> None:
@@ -65,7 +66,7 @@ class Cached(Generic[Arguments]):
                 work.__name__,
                 lambda out: work(out, *ingredients, **context),
                 ingredients,
-                context,
+                context | {"shortcut": None},
                 standing,
             )
             return Completed(name="Cached", data=step) if step.cached else step

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from topictrail.settings import IntentSettings, PredictionSettings, SessionSettings
 from topictrail.tasks.caching import Cached
 from topictrail.tasks.shop import paths
-from topictrail.workspace.steps import Step
+from topictrail.workspace.steps import Step, digest
 
 if TYPE_CHECKING:
     from topictrail.prediction.training import Shop
@@ -42,6 +42,20 @@ def backtest_occasion(previous: Step | None, shop: Prepared, settings: Predictio
     return [shop.now.isoformat(), orders]
 
 
+def training_occasion(previous: Step | None, shop: Prepared, settings: PredictionSettings) -> list[Any]:
+    """The last training's occasion until the shop has changed by a tenth, or sells another category.
+
+    A shop that fits the training sample whole learns from every visit, so any change is an occasion.
+    """
+    sessions, orders = sum(part.facts["sessions"] for part in shop.visits), shop.orders.facts
+    sizes, sold = [sessions, orders["orders"]], orders["categories"]
+    if sessions <= settings.training_sample // 2:
+        return [sizes, digest([shop.visits, shop.orders])]
+    sizes_then, sold_then = previous.facts.get("occasion", [[0, 0], None]) if previous else ([0, 0], None)
+    similar = all(abs(now - then) <= then / 10 for now, then in zip(sizes, sizes_then, strict=True))
+    return [sizes_then if similar and sold == sold_then else sizes, sold]
+
+
 @Cached
 def backtest(
     out: Path,
@@ -63,22 +77,37 @@ def backtest(
 
 @Cached
 def train_predictor(
-    out: Path, shop: Prepared, intents: Step, themes: Step, tested: Step, settings: PredictionSettings
+    out: Path,
+    occasion: list[Any],
+    tested: Step,
+    settings: PredictionSettings,
+    basis: list[Any],
+    *,
+    shop: Prepared,
+    intents: Step,
+    themes: Step,
+    previous: Step | None,
+    refit: bool,
 ) -> dict[str, Any]:
-    """Train the backtest's winners on everything known."""
+    """Train the backtest's winners on everything known. They stand until the occasion, backtest or basis changes."""
     from topictrail.prediction import training
 
-    return training.train_predictor(out, shop.folders(), intents.path, themes.path, tested.path, settings, shop.now)
+    facts = training.train_predictor(out, shop.folders(), intents.path, themes.path, tested.path, settings, shop.now)
+    return facts | {"occasion": occasion, "trained_as_of": shop.now}
 
 
 @Cached
-def score_visitors(out: Path, visits: Step, pages: Step, predictor: Step, now: datetime) -> None:
-    """Score every visitor in one partition."""
+def score_visitors(
+    out: Path, visits: Step, pages: Step, predictor: Step, now: datetime, *, shortcut: Step | None
+) -> dict[str, Any]:
+    """Score every visitor in one partition. While the predictor stands, those who stayed away cost little."""
     from topictrail.prediction.batch import score_partition
     from topictrail.prediction.predictor import Predictor
 
-    scores = score_partition(visits.path, pages.path, Predictor.load(predictor.path), now)
+    earlier = shortcut.path if shortcut and shortcut.facts.get("predictor") == predictor.key else None
+    scores = score_partition(visits.path, pages.path, Predictor.load(predictor.path), now, earlier, memory=out)
     scores.write_parquet(out / "scores.parquet", compression="lz4")
+    return {"predictor": predictor.key}
 
 
 @Cached

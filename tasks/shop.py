@@ -12,7 +12,7 @@ from topictrail.shop.intake import Pending, Reading
 from topictrail.tasks.caching import Cached, retried
 from topictrail.workspace.atomic import write_json
 from topictrail.workspace.folder import Workspace
-from topictrail.workspace.steps import Step
+from topictrail.workspace.steps import Step, code_digest, digest
 from topictrail.workspace.store import Partition, Store, StoredBatch
 
 
@@ -32,11 +32,15 @@ def read_events(out: Path, store: Store, forgotten: list[str]) -> None:
 
 
 @Cached
-def split_urls(out: Path, events: Step, settings: ActivitySettings, catalogue_version: str | None) -> dict[str, Any]:
-    """Split each distinct page into activities."""
+def split_urls(
+    out: Path, events: Step, settings: ActivitySettings, catalogue_version: str | None, *, shortcut: Step | None
+) -> dict[str, Any]:
+    """Split each distinct page into activities, unless an earlier run has."""
     from topictrail.shop import pages
 
-    return pages.split_urls(out, [batch.path for batch in _batches(events)], settings)
+    rules = digest([code_digest(), settings, catalogue_version])
+    earlier = shortcut.path if shortcut and shortcut.facts.get("rules") == rules else None
+    return pages.split_urls(out, [batch.path for batch in _batches(events)], settings, earlier) | {"rules": rules}
 
 
 @Cached

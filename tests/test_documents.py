@@ -7,7 +7,7 @@ import pytest
 
 from support import at, documents, run_themes, write
 from topictrail import InputError
-from topictrail.documents.tokens import count_words, recognise_languages, term_rule, words
+from topictrail.documents.tokens import recognise_languages, term_rule, word_matrix, words
 from topictrail.publishing import name_topic
 from topictrail.service.answers import Answers
 from topictrail.workspace.folder import Workspace
@@ -149,6 +149,6 @@ def test_bags_of_words_and_other_column_names(server, tmp_path):
     ],
 )
 def test_text_becomes_real_words_without_stop_words(text, stem, terms):
-    counts, found = count_words(pl.Series([text]), words)
+    counts, found = word_matrix([text], words)
     rule = term_rule(recognise_languages(dict(zip(found, counts.toarray()[0], strict=True))), stem)
     assert set(map(rule, found)) - {None} == terms

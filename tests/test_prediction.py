@@ -96,14 +96,15 @@ def test_deleting_everything_after_a_cut_off_changes_no_score_as_of_it(shop, eve
 def test_training_sees_no_event_after_its_moment_and_no_open_window(shop, events):
     cut_off = int(events["timestamp"].to_physical().median())
     course = course_of(shop, cut_off)
-    associations, lesson, _ = course.study()
-    assert course.taught.as_of.max() <= cut_off - 7 * DAY
+    associations, lesson, _, taught = course.study()
+    assert taught.as_of.max() <= cut_off - 7 * DAY
     assert 0 < lesson.outcome.sum() < len(lesson.outcome)
     assert course.sample.visits.evidence[course.choices.stop[course.choices.benchmark] - 1].all()
 
     future = course.history.time > cut_off
     scrambled = course.history._replace(
         page=np.where(future, 0, course.history.page).astype(np.int32),
+        activities=course.history.activities * ~future.repeat(np.diff(course.history.entries)),
         time=course.history.time + future * DAY,
     )
     moments = course.purchases.where(course.purchases.as_of <= cut_off).moments

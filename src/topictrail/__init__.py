@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from topictrail.errors import InputError
-    from topictrail.models.independent_topics import IndependentTopicAnalysis
-    from topictrail.models.topic_tracking import TopicTrackingModel
+    from topictrail.models.estimators import IndependentTopicAnalysis, TopicTrackingModel
     from topictrail.scoring import score_events
     from topictrail.workspace.release import open_release
 
@@ -14,9 +13,9 @@ __all__ = ["IndependentTopicAnalysis", "InputError", "TopicTrackingModel", "open
 
 # Loaded on first use, so that `--help` waits for neither numba nor scikit-learn.
 _HOMES = {
-    "IndependentTopicAnalysis": "models.independent_topics",
+    "IndependentTopicAnalysis": "models.estimators",
     "InputError": "errors",
-    "TopicTrackingModel": "models.topic_tracking",
+    "TopicTrackingModel": "models.estimators",
     "open_release": "workspace.release",
     "score_events": "scoring",
 }

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.optimize import linear_sum_assignment
 
 from topictrail.readers.distinct import positions
 from topictrail.readers.spellings import TIME
@@ -31,6 +30,8 @@ def realigned(topics: np.ndarray, terms: pl.Series, onto: pl.Series) -> np.ndarr
 
 def pair_up(earlier: np.ndarray, later: np.ndarray) -> tuple[dict[int, int], np.ndarray]:
     """The row of `earlier` that each row of `later` continues, and the cosines of the best pairing."""
+    from scipy.optimize import linear_sum_assignment  # Slow to import, and a first fit needs none.
+
     cosines = _unit(later) @ _unit(earlier).T
     rows, columns = linear_sum_assignment(cosines, maximize=True)
     pairs = zip(rows.tolist(), columns.tolist(), strict=True)

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from topictrail.errors import InputError
 
@@ -16,13 +17,11 @@ EventKind = Literal["view", "search", "cart", "purchase"]
 
 
 def _pattern(pattern: str) -> str:
-    """Patterns run in Polars for files and in Python for single requests, so both must accept them."""
-    import polars as pl
-
+    """Patterns run in Python for single requests, and in Polars for files. Pydantic has the same engine as Polars."""
     try:
         re.compile(pattern)
-        pl.Series([""]).str.contains(pattern)
-    except (re.error, pl.exceptions.PolarsError) as error:
+        SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex"))
+    except (re.error, SchemaError) as error:
         raise ValueError(f"not a usable regular expression ({str(error).splitlines()[-1].strip()})") from None
     return pattern
 

@@ -12,11 +12,12 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from topictrail import lineage
-from topictrail.models.independent_topics import IndependentTopicAnalysis
+from topictrail.models.independent_topics import IndependentTopics
 from topictrail.models.lanes import padded_rows, zero_rows
 from topictrail.models.products import add_back, project
 from topictrail.readers.distinct import positions
 from topictrail.settings import ThemeSettings
+from topictrail.workspace.atomic import read_json
 from topictrail.workspace.batches import load_arrays, read, save_arrays
 
 SAMPLE = 20_000
@@ -37,7 +38,7 @@ _ARRAYS = ("ids", "prototypes", "baseline", "peaks")
 
 @dataclass(frozen=True)
 class Themes:
-    model: IndependentTopicAnalysis
+    model: IndependentTopics
     terms: pl.Series
     ids: np.ndarray
     prototypes: np.ndarray  # (terms, themes): the mean document of each theme, at unit length
@@ -48,7 +49,7 @@ class Themes:
     def load(cls, folder: Path | None) -> "Themes | None":
         if folder is None or not (folder / "model.npz").exists():
             return None
-        model = IndependentTopicAnalysis.load(folder / "model.npz")
+        model = IndependentTopics.load(folder / "model.npz")
         return cls(model, read(folder / "terms.parquet")["term"], *load_arrays(folder, _ARRAYS))
 
     def save(self, folder: Path) -> None:
@@ -73,9 +74,9 @@ class Themes:
         return nearest.select(pl.when(pl.col("weight") > 0).then(pl.all()))
 
 
-def new_model(count: int, settings: ThemeSettings, **options: Any) -> IndependentTopicAnalysis:
+def new_model(count: int, settings: ThemeSettings, **options: Any) -> IndependentTopics:
     weighting = "paper" if settings.weighting == "paper" else "damped"
-    return IndependentTopicAnalysis(
+    return IndependentTopics(
         count, random_state=settings.seed, rotation=settings.rotation, weighting=weighting, **options
     )
 
@@ -90,16 +91,31 @@ def fading(ages: np.ndarray | float, settings: ThemeSettings) -> Any:
     return 0.5 ** (np.maximum(ages, 0) / 86_400e6 / (settings.half_life_days or np.inf))
 
 
-def choose_count(sample: csr_array, settings: ThemeSettings) -> dict[str, Any]:
+def plan_fit(
+    previous: Path | None, terms: pl.Series, sample: csr_array, made_with: dict[str, Any], now: int, refit: bool
+) -> tuple[Themes | None, dict[str, Any]]:
+    """The earlier themes, faded and under `terms`; and whether to `restart` or update them, with what `count`."""
+    earlier, before = Themes.load(previous), read_json(previous / "facts.json") if previous else {}
+    settings = ThemeSettings.model_construct(**made_with)
+    same = earlier is not None and before["settings"] == made_with
+    plan = {"settings": made_with, "now": now, "restart": refit or not same, "refit": refit}
+    if earlier:
+        earlier = earlier.with_terms(terms)
+        earlier.model.fade(fading(now - before["now"], settings))
+    if earlier and same:
+        return earlier, plan | {"count": len(earlier.ids), "choice": before["choice"]}
+    choice = _choose_count(sample, settings) if settings.themes == "auto" else None
+    count = min(choice["chosen"] if choice else settings.themes, len(terms), np.count_nonzero(np.diff(sample.indptr)))
+    return earlier, plan | {"count": int(count), "choice": choice}
+
+
+def _choose_count(sample: csr_array, settings: ThemeSettings) -> dict[str, Any]:
     """The most themes that two halves of the documents agree on, with the `agreement` at each number."""
     rows = np.random.default_rng(settings.seed).permutation(np.flatnonzero(np.diff(sample.indptr)))
     sizes = [size for size in _LADDER if 10 * size <= len(rows) and size < sample.shape[1]]
     if not sizes:
         return {"chosen": max(1, min(2, len(rows), sample.shape[1])), "agreement": {}}
-    halves = [
-        new_model(sizes[-1], settings).set_params(rank=sizes[-1] + 20).fit(sample[half])
-        for half in np.array_split(rows, 2)
-    ]
+    halves = [new_model(sizes[-1], settings, rank=sizes[-1] + 20).fit(sample[half]) for half in np.array_split(rows, 2)]
     agreement = {}
     for size in reversed(sizes):
         cosines = lineage.pair_up(*(half.resize(size).components_ for half in halves))[1]
@@ -112,9 +128,9 @@ def choose_count(sample: csr_array, settings: ThemeSettings) -> dict[str, Any]:
 
 def advance(
     earlier: Themes | None,
-    restart: IndependentTopicAnalysis | None,
+    restart: IndependentTopics | None,
     terms: pl.Series,
-    feed: Callable[[IndependentTopicAnalysis], object],
+    feed: Callable[[IndependentTopics], object],
     sample: csr_array,
     next_id: int,
 ) -> tuple[Themes, lineage.Succession]:
@@ -175,7 +191,7 @@ def write_no_themes(folder: Path) -> None:
     )
 
 
-def _evolved(model: IndependentTopicAnalysis, earlier: Themes) -> IndependentTopicAnalysis:
+def _evolved(model: IndependentTopics, earlier: Themes) -> IndependentTopics:
     """The updated model, showing the old themes that have not faded and any new subjects."""
     strengths, spectrum = model.strengths_along(earlier.model.components_), model.spectrum()
     alive = strengths * model.n_documents_ >= _FADED * earlier.peaks
@@ -188,7 +204,7 @@ def _evolved(model: IndependentTopicAnalysis, earlier: Themes) -> IndependentTop
     rates = model.frequencies_ / model.n_documents_
     newness = 1 - np.minimum(earlier.baseline / np.maximum(rates, 1e-12), 1)
 
-    def worth_showing(candidate: IndependentTopicAnalysis) -> tuple[int, np.ndarray]:
+    def worth_showing(candidate: IndependentTopics) -> tuple[int, np.ndarray]:
         """How many old themes it continues; and their rows, with those that are strong and of newly common terms."""
         continued = list(lineage.pair_up(old, candidate.components_)[0])
         strong = candidate.strengths_ >= least
@@ -210,7 +226,7 @@ def _evolved(model: IndependentTopicAnalysis, earlier: Themes) -> IndependentTop
     return best.select_topics(rows) if kept == len(old) else best
 
 
-def _prototypes(model: IndependentTopicAnalysis, sample: csr_array) -> np.ndarray:
+def _prototypes(model: IndependentTopics, sample: csr_array) -> np.ndarray:
     """A theme's few leading terms miss most of its documents. Three rounds of spherical k-means find the rest."""
     documents, scores = model.weigh(sample), model.transform(sample)
     prototypes = padded_rows(np.maximum(model.components_, 0).T)

@@ -1,5 +1,6 @@
 """The command line. Commands import their work when they run, so that `--help` is quick."""
 
+import gc
 import io
 import sys
 from collections.abc import Callable
@@ -28,6 +29,8 @@ for _place, _command in enumerate(_COMMANDS):
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A scheduler's locale may be plain ASCII.
+    # Imports make a million lasting objects. Searching them for garbage, then and at exit, takes most of a second.
+    gc.set_threshold(500_000)
     try:
         app(exit_on_error=False, print_error=False)
     except CycloptsError as error:
@@ -37,3 +40,5 @@ def main() -> None:
         sys.exit(f"Error: {error}")
     except OSError as error:
         sys.exit(f"Error: {error}. Check the disk's space and permissions. The last release is unchanged.")
+    finally:
+        gc.freeze()

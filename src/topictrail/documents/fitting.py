@@ -10,17 +10,9 @@ from scipy.sparse import csr_array
 from topictrail.documents.corpus import current, parts
 from topictrail.documents.counts import load_counts
 from topictrail.errors import InputError
+from topictrail.models.tallies import with_columns
 from topictrail.settings import DocumentThemeSettings
-from topictrail.themes import (
-    SAMPLE,
-    Themes,
-    advance,
-    choose_count,
-    commonest,
-    fading,
-    new_model,
-    write_themes,
-)
+from topictrail.themes import SAMPLE, Themes, advance, commonest, fading, new_model, plan_fit, write_themes
 from topictrail.workspace.atomic import read_json
 from topictrail.workspace.batches import scan
 
@@ -48,7 +40,7 @@ def fit_themes(
         settings = settings.model_copy(update={"weighting": "paper"})
     if settings.weighting == "paper":
         columns = commonest(frequencies, settings.max_terms)
-    counts, terms = counts[:, columns], terms.gather(columns)
+    counts, terms = with_columns(counts, columns), terms.gather(columns)
     informed = np.count_nonzero(np.diff(counts.indptr))
     if (most := min(int(informed), len(terms))) < (2 if settings.themes == "auto" else max(2, settings.themes)):
         raise InputError(
@@ -56,31 +48,23 @@ def fit_themes(
             + (f"Ask for at most {most}." if most > 1 else "Check that the text column holds the text.")
         )
 
-    earlier, before = Themes.load(previous), read_json(previous / "facts.json") if previous else {}
-    made_with = settings.model_dump() | read_json(counted / "facts.json")["settings"]
-    same = earlier is not None and before["settings"] == made_with
     times = documents["time"].to_physical()
     now = int(times.max() or 0)  # type: ignore[arg-type]
     weights = fading((now - times).fill_null(0).to_numpy(), settings)
     sampled = np.linspace(0, len(documents) - 1, min(len(documents), SAMPLE)).round().astype(int)
     sample = counts if len(sampled) == len(documents) else counts[sampled]
-    choice, restart, new = before.get("choice"), None, np.arange(len(documents))
-    if earlier:
-        earlier = earlier.with_terms(terms)
-    if earlier and same and not refit:
-        earlier.model.fade(fading(now - before["now"], settings))
+    made_with = settings.model_dump() | read_json(counted / "facts.json")["settings"]
+    earlier, plan = plan_fit(previous, terms, sample, made_with, now, refit)
+    new = np.arange(len(documents))
+    if previous and not plan["restart"]:
         # The sketch cannot unlearn a replaced text, so its successor waits for a refit rather than count twice.
-        new = np.flatnonzero(((documents["row"] >= before["rows"]) & ~documents["replaces"]).to_numpy())
-    elif earlier and same:
-        restart = new_model(len(earlier.ids), settings, update=settings.update)
-    else:
-        choice = choose_count(sample, settings) if settings.themes == "auto" else None
-        restart = new_model(choice["chosen"] if choice else int(settings.themes), settings, update=settings.update)
+        unseen = documents["row"] >= read_json(previous / "facts.json")["rows"]
+        new = np.flatnonzero((unseen & ~documents["replaces"]).to_numpy())
 
     batch = counts if len(new) == len(documents) else counts[new]
     themes, succession = advance(
         earlier,
-        restart,
+        new_model(plan["count"], settings, update=settings.update) if plan["restart"] else None,
         terms,
         lambda model: model.partial_fit(batch, sample_weight=weights[new]),
         sample,
@@ -90,15 +74,7 @@ def fit_themes(
     labelled = documents.hstack(themes.assign(counts)).rename({"id": "document"})
     labelled.select("document", "theme", "weight", "time").write_parquet(out / "document_themes.parquet")
     _examples(labelled[sampled], themes, sample, corpus).write_parquet(out / "theme_examples.parquet")
-    facts = {
-        "settings": made_with,
-        "rows": stored.shape[0],
-        "now": now,
-        "added": len(new),
-        "choice": choice,
-        "refit": refit,
-    }
-    return succession._asdict() | facts
+    return plan | succession._asdict() | {"rows": stored.shape[0], "added": len(new)}
 
 
 def _examples(labelled: pl.DataFrame, themes: Themes, counts: csr_array, corpus: Path) -> pl.DataFrame:

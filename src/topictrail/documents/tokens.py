@@ -1,9 +1,12 @@
-"""Split text into terms. Polars cuts it at spaces, and only each distinct chunk gets a closer look."""
+"""From the distinct chunks of some text to words, and from words to terms."""
 
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from runpy import run_path
 
 import numpy as np
 import polars as pl
@@ -11,7 +14,6 @@ import regex
 import Stemmer
 import stopwordsiso
 from scipy.sparse import csr_array
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from topictrail.errors import InputError
 from topictrail.readers.distinct import factorise
@@ -24,12 +26,15 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3
 _HIRAGANA = re.compile("[\u3040-\u309f]{1,2}")
 _KATAKANA = re.compile("([\u30a1-\u30fa\u30fc]{2,})")
 _LONGEST = 40
+_PUNCTUATION = '.,;:!?()<>"'
 
 
 def words(chunk: str) -> list[str]:
     """The words of a text, in lower case, without links, addresses and bare numbers."""
-    if chunk.isascii() and chunk.isalpha():
-        return [chunk.lower()]
+    if chunk.isascii() and (bare := chunk.strip(_PUNCTUATION)).isalpha():
+        return [bare.lower()]
+    if not chunk.strip(_PUNCTUATION + "0123456789-/$%"):
+        return []
     text = unicodedata.normalize("NFKC", chunk).casefold().replace("’", "'")
     if "@" in text or "://" in text:
         text = re.sub(rf"{PERSONAL}|https?://[!-~]+", " ", text)
@@ -58,7 +63,7 @@ def term_rule(languages: list[str], stem: bool) -> Callable[[str], str | None]:
 @cache
 def stop_words(language: str) -> frozenset[str]:
     if language == "en":  # The ISO list for English also holds words such as order, problem and small.
-        return ENGLISH_STOP_WORDS | {"said", "says", "did", "does", "just", "mr", "mrs", "ms"}
+        return _english_stop_words() | {"said", "says", "did", "does", "just", "mr", "mrs", "ms"}
     if not stopwordsiso.has_lang(language):
         raise InputError(f"`languages`: {language!r} is not a known ISO 639-1 code. Try en, de or ja.")
     return frozenset(word.casefold() for word in stopwordsiso.stopwords(language))
@@ -79,28 +84,20 @@ def recognise_languages(frequencies: dict[str, float]) -> list[str]:
             left.pop(word, None)
 
 
-def count_words(texts: pl.Series, split: Callable[[str], Iterable[str]]) -> tuple[csr_array, pl.Series]:
-    """(texts, words) counts, and the words."""
-    chunks = (
-        texts.to_frame("text")
-        .lazy()
-        .select(pl.col("text").str.replace_all("\n", " ", literal=True).str.split(" "))
-        .collect()
-        .to_series()
-    )
-    distinct, codes = factorise(chunks.explode())
-    by_text = _ones(codes, chunks.list.len(), len(distinct))
-    split_up = pl.Series([" ".join(split(chunk)) for chunk in distinct.to_list()], dtype=pl.String).str.split(" ")
+def word_matrix(chunks: list[str], split: Callable[[str], Iterable[str]]) -> tuple[csr_array, pl.Series]:
+    """(chunks, words) ones, with a word as often as its chunk has it; and the words."""
+    split_up = pl.Series([" ".join(split(chunk)) for chunk in chunks], dtype=pl.String).str.split(" ")
     found, codes = factorise(split_up.explode())
-    return by_text @ _ones(codes, split_up.list.len(), len(found)), found
+    starts = np.r_[0, split_up.list.len().to_numpy().cumsum()].astype(np.int32)
+    ones = (np.ones(len(codes), np.float32), codes.to_numpy().astype(np.int32), starts)
+    return csr_array(ones, (len(chunks), len(found))), found
 
 
-def _ones(columns: pl.Series, lengths: pl.Series, width: int) -> csr_array:
-    starts = np.r_[0, lengths.to_numpy().cumsum()].astype(np.int32)
-    return csr_array(
-        (np.ones(len(columns), np.float32), columns.to_numpy().astype(np.int32), starts),
-        (len(lengths), width),
-    )
+def _english_stop_words() -> frozenset[str]:
+    """scikit-learn's, read from their file, since importing it would take longer than most collections do."""
+    package = find_spec("sklearn")
+    assert package
+    return run_path(str(Path(str(package.origin)).parent / "feature_extraction/_stop_words.py"))["ENGLISH_STOP_WORDS"]
 
 
 def _segment(run: str) -> Iterable[str]:

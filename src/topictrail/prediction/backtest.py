@@ -10,12 +10,12 @@ import polars as pl
 from topictrail.models.compiling import in_parallel, one_blas_thread
 from topictrail.models.ranking import top_candidates
 from topictrail.models.topic_count import choose_topic_count
-from topictrail.models.topic_tracking import TopicTrackingModel
+from topictrail.models.topic_tracking import TopicTracker
 from topictrail.prediction import contenders, measures
-from topictrail.prediction.contenders import FULL, LDA, NO_INTENTS, Lesson
+from topictrail.prediction.contenders import FULL, LDA, NO_INTENTS
 from topictrail.prediction.examples import DAY, Examples
-from topictrail.prediction.predictor import TOP, Associations, Evidence, gather_evidence
-from topictrail.prediction.training import Course, Shop, theme_loadings
+from topictrail.prediction.predictor import TOP, Evidence, gather_evidence
+from topictrail.prediction.training import Course, Shop, Study, theme_loadings
 from topictrail.settings import IntentSettings, PredictionSettings, ThemeSettings
 from topictrail.shop.intents import Intents, modelled_steps
 from topictrail.shop.pages import page_matrix, read_terms
@@ -64,11 +64,11 @@ def run_backtest(
         course = Course(shop, settings, cut_off, intents, _past_themes(shop, settings.seed, cut_off))
         facts |= {"cut_off": _written(cut_off), "sampled_visitors": len(course.sample.weights)}
         with one_blas_thread():
-            associations, purchase, category = course.study()
+            study = course.study()
             future = course.purchases
             future = future.where((future.as_of > cut_off) & (future.known_at <= now) & future.benchmark)
-            if min(purchase.outcome.sum(), np.count_nonzero(future.order >= 0)) >= LEAST_ORDERS:
-                rows, calibration, facts["purchase"] = _test_purchases(course, associations, purchase, future)
+            if min(study.purchase.outcome.sum(), np.count_nonzero(future.order >= 0)) >= LEAST_ORDERS:
+                rows, calibration, facts["purchase"] = _test_purchases(course, study, future)
                 results += rows
             else:
                 facts["purchase"]["untested"] = (
@@ -77,8 +77,8 @@ def run_backtest(
                     f"and {np.count_nonzero(future.order >= 0)} came after it"
                 )
             future = course.choices.where(course.choices.as_of > cut_off)
-            if future.benchmark.sum() >= LEAST_ORDERS and not category.too_small:
-                rows, facts["category"] = _test_categories(course, associations, category, future)
+            if future.benchmark.sum() >= LEAST_ORDERS and not study.category.too_small:
+                rows, facts["category"] = _test_categories(course, study, future)
                 results += rows
             else:
                 facts["category"]["untested"] = "too few orders have a category, or all have the same"
@@ -102,7 +102,7 @@ def _past_intents(shop: Shop, sequences: Sequences, settings: IntentSettings, cu
     if len(terms) < 2:
         return None
     count = choose_topic_count(steps, settings.seed)["chosen"] if settings.intents == "auto" else settings.intents
-    model = TopicTrackingModel(count, max_iter=20, tol=0, random_state=settings.seed).fit(steps)
+    model = TopicTracker(count, max_iter=20, tol=0, random_state=settings.seed).fit(steps)
     return Intents.of(model, terms, list(range(count)))
 
 
@@ -120,15 +120,17 @@ def _past_themes(shop: Shop, seed: int, cut_off: int) -> tuple[np.ndarray, pl.Se
     )
 
 
-def _evidence(course: Course, associations: Associations, future: Examples, as_lda: bool = False) -> Evidence:
-    return gather_evidence(course.lens, associations, course.history, future.moments, course.mixes(future, as_lda))
+def _evidence(course: Course, study: Study, future: Examples, as_lda: bool = False) -> Evidence:
+    return gather_evidence(
+        course.lens, study.associations, course.history, future.moments, course.mixes(future, as_lda)
+    )
 
 
 def _test_purchases(
-    course: Course, associations: Associations, lesson: Lesson, future: Examples
+    course: Course, study: Study, future: Examples
 ) -> tuple[list[tuple[Any, ...]], list[tuple[Any, ...]], dict[str, Any]]:
-    rows, bought = _evidence(course, associations, future).purchase, future.order >= 0
-    scorers = in_parallel(lambda fit: course.calibrated(fit(lesson), lesson), contenders.PURCHASE.values())
+    rows, bought = _evidence(course, study, future).purchase, future.order >= 0
+    scorers = in_parallel(lambda method: course.purchase_scorer(method, study), contenders.PURCHASE)
     scores = {name: scorer(rows) for name, scorer in zip(contenders.PURCHASE, scorers, strict=True)}
     tenths = {name: measures.deciles(score, future.weight) for name, score in scores.items()}
     figures = {(name, "average precision"): measures.average_precision(score, bought) for name, score in scores.items()}
@@ -150,17 +152,14 @@ def _test_purchases(
     )
 
 
-def _test_categories(
-    course: Course, associations: Associations, lesson: Lesson, future: Examples
-) -> tuple[list[tuple[Any, ...]], dict[str, Any]]:
-    evidence, (by_lda, _, lda_lesson) = _evidence(course, associations, future), course.study(as_lda=True)
+def _test_categories(course: Course, study: Study, future: Examples) -> tuple[list[tuple[Any, ...]], dict[str, Any]]:
+    evidence, by_lda = _evidence(course, study, future), course.study(as_lda=True)
     truth, eve = course.category_of_order[future.order], future.benchmark
 
     def guesses(name: str) -> np.ndarray:
-        seen, taught = (_evidence(course, by_lda, future, True), lda_lesson) if name == LDA else (evidence, lesson)
-        return top_candidates(
-            seen.starts, seen.candidates, contenders.CATEGORY[name](taught)(seen.category), associations.popularity, TOP
-        )[0]
+        seen, taught = (_evidence(course, by_lda, future, True), by_lda) if name == LDA else (evidence, study)
+        chances = contenders.CATEGORY[name](taught.category)(seen.category)
+        return top_candidates(seen.starts, seen.candidates, chances, study.associations.popularity, TOP)[0]
 
     figures = {}
     for name, best in zip(contenders.CATEGORY, in_parallel(guesses, contenders.CATEGORY), strict=True):

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
 
-from topictrail.models.recall import History, Moments
+from topictrail.models.recall import Moments
 from topictrail.readers.distinct import positions
-from topictrail.shop.visits import Visits, expand, first_after, scatter
+from topictrail.shop.visits import Visits, first_after, scatter
 from topictrail.workspace.batches import read
 
 DAY = 86_400_000_000
@@ -23,9 +22,6 @@ class Sample(NamedTuple):
     visits: Visits
     weights: np.ndarray  # how many visitors each stands for
     orders: pl.DataFrame  # `owner` (a position among the sampled visitors), `time` and `category`, sorted
-
-    def history(self, pages: csr_array) -> History:
-        return History(self.visits.time, self.visits.kind, self.visits.page, pages.indptr, pages.indices)
 
 
 class Examples(NamedTuple):
@@ -77,23 +73,12 @@ def draw_sample(partitions: list[Path], orders: pl.DataFrame, most_sessions: int
     rate = pl.col("group").replace_strict(rates, return_dtype=pl.Float64)
     chosen = everyone.filter(pl.col("draw") < rate).with_columns(weight=1 / rate)
 
-    parts, lengths = [], []
-    for number, visits in enumerate(map(Visits.load, partitions)):
-        places = chosen.filter(partition=number)["place"].to_numpy()
-        starts, stops = visits.visitor_starts[places], visits.visitor_starts[places + 1]
-        events, opens = expand(starts, stops), np.zeros(len(visits.time) + 1, bool)
-        opens[visits.session_starts] = True
-        parts.append([field[events] for field in (*visits[:4], opens)])
-        lengths.append(stops - starts)
-    length, order = (
-        np.concatenate(lengths),
-        chosen.select(pl.arg_sort_by("draw", "sessions")).to_series().to_numpy(),
-    )
-    events = expand((length.cumsum() - length)[order], length.cumsum()[order])
-    time, kind, page, evidence, opens = (np.concatenate(field)[events] for field in zip(*parts, strict=True))
-    visits = Visits(
-        time, kind, page, evidence, np.r_[np.flatnonzero(opens), len(time)], np.r_[0, length[order].cumsum()]
-    )
+    parts = [
+        Visits.load(folder).of(chosen.filter(partition=number)["place"].to_numpy())
+        for number, folder in enumerate(partitions)
+    ]
+    order = chosen.select(pl.arg_sort_by("draw", "sessions")).to_series().to_numpy()
+    visits = Visits.joined(parts).of(order)
     chosen = chosen[order]
     owned = orders.select(
         "category", pl.col("time").to_physical(), owner=positions(orders["visitor"], chosen["visitor"])
@@ -109,7 +94,7 @@ def purchase_examples(sample: Sample, horizon: int, seed: int) -> Examples:
     """The end of each session, and a later moment of silence, which is how the nightly run finds most visitors."""
     visits = sample.visits
     stop = visits.session_starts[1:]
-    owner = np.searchsorted(visits.visitor_starts, stop) - 1
+    owner = visits.owners()
     ended = visits.time[stop - 1]
     silence = (3600e6 / 2 * (48 * _LONGEST_IDLE_DAYS) ** np.sqrt(scatter(ended + seed + 1))).astype(np.int64)
     returns = np.where(

@@ -26,6 +26,7 @@ PURCHASE_FEATURES = (
 )
 _CONTEXT = ("hours idle", "events in last session", "carts since purchase", "hours since purchase")
 _CONTEXT_COLUMNS = np.array([PURCHASE_FEATURES.index(name) for name in _CONTEXT])
+_CLOCKS = np.flatnonzero([name.startswith("hours") for name in _CONTEXT])
 CATEGORY_FEATURES = (*recall.INTEREST, "popularity", "activities", "intent", "orders a view", *_CONTEXT)
 REASONS = {
     "visited recently": ("hours idle", "recent events", "sessions in last week"),
@@ -45,6 +46,7 @@ REASONS = {
 }
 _NO_PRIOR = np.zeros(len(REASONS), np.float32)
 _FOREVER = 2**62
+_BANDS = np.float32(3) ** np.arange(9, dtype=np.float32) - 1
 
 
 class Lens(NamedTuple):
@@ -57,6 +59,7 @@ class Lens(NamedTuple):
     prior: np.ndarray  # (1, intents), padded
     persistence: float
     intent_ids: np.ndarray
+    banded: bool = True
 
     def mixes(self, history: History, moments: Moments, as_lda: bool = False) -> np.ndarray:
         """The intent mix carried across sessions; zeros where nothing is known. LDA takes them all as one."""
@@ -87,6 +90,15 @@ class Evidence(NamedTuple):
     category: np.ndarray  # (candidates, CATEGORY_FEATURES)
 
 
+class Outlook(NamedTuple):
+    """The costly part of a score. It changes only with a visitor's events, and with hours `in_bands`."""
+
+    seen: np.ndarray  # the PURCHASE_FEATURES that are not habits
+    categories: np.ndarray
+    category_probabilities: np.ndarray
+    intent: np.ndarray
+
+
 class Scores(NamedTuple):
     purchase_probability: np.ndarray
     categories: np.ndarray  # (moments, TOP), -1 where there is none
@@ -95,13 +107,22 @@ class Scores(NamedTuple):
     reasons: np.ndarray  # (moments, 2) positions in REASONS, -1 where there is none
 
 
+def in_bands(hours: np.ndarray) -> np.ndarray:
+    """Rounded down to 0, 2, 8, 26, 80, 242 and so on, which is how the category's scorer sees the time that passes."""
+    return _BANDS[_BANDS.searchsorted(hours.astype(np.float32), "right") - 1]
+
+
 def gather_evidence(lens: Lens, known: Associations, history: History, moments: Moments, mixes: np.ndarray) -> Evidence:
     count, habits = len(moments.first), len(recall.HABITS)
     past = (history, moments, lens.gap)
     starts, activities, attention, presence = recall.activities(*past, len(lens.category_of))
 
     purchase = np.empty((count, len(PURCHASE_FEATURES)), np.float32)
-    np.log1p(recall.habits(*past), out=purchase[:, :habits])
+    counted = recall.habits(history.time, history.kind, moments, lens.gap)
+    context = counted.take(_CONTEXT_COLUMNS, axis=1)
+    if lens.banded:
+        context[:, _CLOCKS] = in_bands(context[:, _CLOCKS])
+    purchase[:, :habits] = _log1p(counted)
     by_activity = np.zeros((count, known.purchase_by_activity.shape[1]), np.float32)
     gather_rows(starts, activities, presence, known.purchase_by_activity, by_activity)
     purchase[:, habits : habits + 2] = by_activity[:, :2]
@@ -114,7 +135,7 @@ def gather_evidence(lens: Lens, known: Associations, history: History, moments: 
     gather_rows(starts, activities, attention, known.head_by_activity, head_scores)
     starts, candidates, interest = recall.interests(*past, lens.category_of, suggest(head_scores, known.heads, TOP))
     category = np.empty((len(candidates), len(CATEGORY_FEATURES)), np.float32)
-    np.log1p(interest, out=category[:, : len(recall.INTEREST)])
+    category[:, : len(recall.INTEREST)] = _log1p(interest)
     learned = category[:, len(recall.INTEREST) :]
     describe_candidates(
         starts,
@@ -127,7 +148,7 @@ def gather_evidence(lens: Lens, known: Associations, history: History, moments: 
         known.affinity,
         learned,
     )
-    category[:, -len(_CONTEXT) :] = purchase.take(_CONTEXT_COLUMNS, axis=1).repeat(starts[1:] - starts[:-1], axis=0)
+    category[:, -len(_CONTEXT) :] = _log1p(context).repeat(starts[1:] - starts[:-1], axis=0)
     return Evidence(purchase, starts, candidates, category)
 
 
@@ -143,10 +164,10 @@ class Predictor:
     """(features + 1, reasons): each reason's part in a logistic model's log odds, against the average visitor."""
     as_lda: bool
 
-    def score(self, history: History, moments: Moments) -> Scores:
+    def outlook(self, history: History, moments: Moments) -> Outlook:
         mixes = self.lens.mixes(history, moments)
         evidence = gather_evidence(self.lens, self.associations, history, moments, mixes)
-        purchase = evidence.purchase
+        seen = evidence.purchase[:, len(recall.HABITS) :]
         if self.as_lda:
             evidence = gather_evidence(
                 self.lens, self.associations, history, moments, self.lens.mixes(history, moments, True)
@@ -154,11 +175,15 @@ class Predictor:
         categories, chances = top_candidates(
             evidence.starts, evidence.candidates, self.category(evidence.category), self.associations.popularity, TOP
         )
+        intent = np.where(seen[:, -1] > 0, self.lens.intent_ids[mixes.argmax(axis=1)], -1)
+        return Outlook(seen.copy(), categories, chances, intent)
+
+    def score(self, time: np.ndarray, kind: np.ndarray, moments: Moments, outlook: Outlook) -> Scores:
+        purchase = np.concatenate([_log1p(recall.habits(time, kind, moments, self.lens.gap)), outlook.seen], axis=1)
         low, high = self.purchase.bounds
         parts = np.minimum(np.maximum(purchase, low), high) @ self.explanation[:-1] + self.explanation[-1]
         reasons, lifts = top_candidates(*_as_candidates(parts), _NO_PRIOR, 2)
-        intent = np.where(purchase[:, -1] > 0, self.lens.intent_ids[mixes.argmax(axis=1)], -1)
-        return Scores(self.purchase(purchase), categories, chances, intent, np.where(lifts > 0, reasons, -1))
+        return Scores(self.purchase(purchase), *outlook[1:], np.where(lifts > 0, reasons, -1))
 
     def save(self, folder: Path) -> None:
         self.terms.to_frame("term").write_parquet(folder / "terms.parquet")
@@ -176,6 +201,7 @@ class Predictor:
     def load(cls, folder: Path) -> "Predictor":
         with np.load(folder / "predictor.npz", allow_pickle=False) as archive:
             arrays = {name: value if value.ndim else value.item() for name, value in archive.items()}
+        arrays.setdefault("lens.banded", False)  # A stored predictor must see what it was trained on.
         parts = {part: kind(*(arrays[f"{part}.{name}"] for name in kind._fields)) for part, kind in _PARTS.items()}
         terms, categories = (
             read(folder / "terms.parquet")["term"],
@@ -185,6 +211,12 @@ class Predictor:
 
 
 _PARTS: dict[str, Any] = {"lens": Lens, "associations": Associations, "purchase": Scorer, "category": Scorer}
+
+
+def _log1p(table: np.ndarray) -> np.ndarray:
+    """In place. NumPy's own is several times slower, having no vector form on most machines."""
+    table += 1
+    return np.log(table, out=table)
 
 
 def _as_candidates(parts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -58,6 +58,14 @@ class Shop(NamedTuple):
     gap: int
 
 
+class Study(NamedTuple):
+    associations: Associations
+    purchase: Lesson
+    category: Lesson
+    taught: Examples
+    """The moment behind each row of `purchase`."""
+
+
 @dataclass
 class Course:
     """What a predictor may learn from: only outcomes that were known by `until`."""
@@ -78,10 +86,10 @@ class Course:
         self.choices = category_examples(self.sample, self.purchases)
         self.categories = self._categories(orders)
         self.terms, self.lens = self._lens()
-        self.history: History = self.sample.history(page_matrix(self.shop.pages, self.terms))
+        self.history: History = self.sample.visits.history(page_matrix(self.shop.pages, self.terms))
         self.category_of_order = positions(self.sample.orders["category"], self.categories)
 
-    def study(self, as_lda: bool = False) -> tuple[Associations, Lesson, Lesson]:
+    def study(self, as_lda: bool = False) -> Study:
         """The associations, and the rows from which purchase and category scorers learn."""
         purchases = self.purchases.where(self.purchases.known_at <= self.until)
         choices = self.choices.where(
@@ -107,7 +115,6 @@ class Course:
 
         rows, evidence = zip(*by_fold(buying), strict=True)
         order = np.concatenate(rows)
-        self.taught = purchases.where(order)
         features = np.concatenate([part.purchase for part in evidence])
         purchase = Lesson(
             PURCHASE_FEATURES, features, buying.outcome[order], purchases.weight[order], self.settings.seed
@@ -117,11 +124,10 @@ class Course:
         owners = np.concatenate([own.repeat(np.diff(part.starts)) for own, part in zip(rows, evidence, strict=True)])
         right = np.concatenate([part.candidates for part in evidence]) == choosing.outcome[owners]
         features = np.concatenate([part.category for part in evidence])
-        return (
-            whole,
-            purchase,
-            Lesson(CATEGORY_FEATURES, features, right.astype(np.int8), choices.weight[owners], self.settings.seed),
+        category = Lesson(
+            CATEGORY_FEATURES, features, right.astype(np.int8), choices.weight[owners], self.settings.seed
         )
+        return Study(whole, purchase, category, purchases.where(order))
 
     def mixes(self, examples: Examples, as_lda: bool = False) -> np.ndarray:
         parts = in_parallel(
@@ -130,9 +136,10 @@ class Course:
         )
         return np.concatenate(parts)
 
-    def calibrated(self, scorer: Scorer, lesson: Lesson) -> Scorer:
-        rows = calibration_rows(self.taught, self.sample.visits.time[self.sample.visits.time <= self.until])
-        return scorer if lesson.too_small else calibrate(scorer, lesson, rows)
+    def purchase_scorer(self, method: str, study: Study) -> Scorer:
+        scorer, times = contenders.PURCHASE[method](study.purchase), self.sample.visits.time
+        rows = calibration_rows(study.taught, times[times <= self.until])
+        return scorer if study.purchase.too_small else calibrate(scorer, study.purchase, rows)
 
     def _categories(self, orders: pl.DataFrame) -> pl.Series:
         """Those bought so far, commonest first, then those that pages show."""
@@ -189,14 +196,14 @@ def train_predictor(
     )
     served = {outcome: results[outcome]["winner"] for outcome in ("purchase", "category")}
     with one_blas_thread():
-        associations, purchase, category = course.study()
+        associations, purchase, category, _ = study = course.study()
         if as_lda := served["category"] == contenders.LDA:
-            by_lda, _, category = course.study(as_lda=True)
+            by_lda, _, category, _ = course.study(as_lda=True)
             associations = associations._replace(affinity=by_lda.affinity)
         if category.too_small:
             served["category"] = "last viewed"
         fits = [
-            lambda: course.calibrated(contenders.PURCHASE[served["purchase"]](purchase), purchase),
+            lambda: course.purchase_scorer(served["purchase"], study),
             lambda: contenders.CATEGORY[served["category"]](category),
         ]
         buying, choosing = in_parallel(lambda fit: fit(), fits)

@@ -102,7 +102,9 @@ def _checked(rows: pl.DataFrame) -> pl.DataFrame:
     too_long = pl.col("text").str.len_bytes() > limits.DOCUMENT_BYTES
     unusable = pl.when(pl.col("id").is_null()).then(pl.lit("no id")).when(too_long).then(pl.lit("document too long"))
     reason = pl.when(pl.col("id").is_null() & pl.col("text").is_null()).then(pl.lit("unparsed")).otherwise(unusable)
-    text = pl.col("text").fill_null("").str.replace_all("\r\n", "\n", literal=True).str.strip_chars()
+    text = pl.col("text").fill_null("").str.strip_chars()
+    if rows["text"].str.contains("\r", literal=True).any():
+        text = text.str.replace_all("\r\n", "\n", literal=True)
     return rows.select(
         "id", "time", text, pl.col("counted").fill_null(False), "file", "table", dropped=pl.coalesce("dropped", reason)
     )

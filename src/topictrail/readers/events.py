@@ -196,4 +196,4 @@ def _number_pages(kept: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         *(pl.col(name) if name in used else pl.lit(None, pl.String).alias(name) for name in PAGE_COLUMNS),
         "hits",
     )
-    return events.sort("who"), pages
+    return events, pages

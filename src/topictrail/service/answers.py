@@ -86,9 +86,9 @@ class Answers:
             return None
         times, pages = zip(*rows, strict=True)
         numbers = {page: number for number, page in enumerate(dict.fromkeys(page[1:] for page in pages))}
-        kinds, activities = [page[0] for page in pages], [page[1] for page in numbers]
-        starts = np.array([0, *accumulate(map(len, activities))], np.int32)
-        flat = np.array(list(chain.from_iterable(activities)), np.int32)
+        kinds, activities = [page[0] for page in pages], [page[2] for page in pages]
+        starts = np.array([0, *accumulate(map(len, activities))], np.uint32)
+        flat = np.array(list(chain.from_iterable(activities)), np.uint32)
         history = History(
             np.array(times),
             np.array(kinds, np.int8),
@@ -96,7 +96,8 @@ class Answers:
             starts,
             flat,
         )
-        scores = self._predictor.score(history, Moments(*np.array([[0], [len(rows)], [now]])))
+        moment = Moments(*np.array([[0], [len(rows)], [now]]))
+        scores = self._predictor.score(history.time, history.kind, moment, self._predictor.outlook(history, moment))
         probability, categories, chances, intent, reasons = (field[0].tolist() for field in scores)
         ranked = [
             (self._categories[place], chance) for place, chance in zip(categories, chances, strict=True) if place >= 0

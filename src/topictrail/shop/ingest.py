@@ -134,7 +134,7 @@ def _store_batch(workspace: Workspace, key: str, piece: Piece, role: Role, setti
             tables["dropped"] = rows.select("line", "reason").drop_nulls()
         else:
             events, pages, dropped, counted = to_events(piece(), settings, workspace.key)
-            tables = {"events": events, "pages": pages, "dropped": dropped}
+            tables = {"events": events.sort("who", "time"), "pages": pages, "dropped": dropped}
         with new_folder(path) as folder:
             write_batch(folder, without_forgotten(tables, workspace), key, counted)
     return Batch.model_validate(read_json(path / "batch.json"))

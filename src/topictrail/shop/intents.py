@@ -1,6 +1,6 @@
-"""Fit the Topic Tracking Model to buyers' sequences, and write what it found."""
+"""Fit the Topic Tracking Model to buyers' sequences, starting from the last fit."""
 
-import warnings
+import math
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array, hstack
-from sklearn.exceptions import ConvergenceWarning
 
 from topictrail import lineage
 from topictrail.errors import InputError
+from topictrail.models.compiling import in_parallel
+from topictrail.models.tallies import with_columns
 from topictrail.models.topic_count import choose_topic_count
-from topictrail.models.topic_tracking import TopicTrackingModel
+from topictrail.models.topic_tracking import TopicTracker
 from topictrail.settings import IntentSettings, SequenceSettings
+from topictrail.shop.intent_tables import write_no_tables, write_tables
 from topictrail.shop.pages import read_terms
 from topictrail.shop.sequences import load_steps
 from topictrail.shop.vocabulary import telling_activities
@@ -23,21 +25,7 @@ from topictrail.workspace.atomic import read_json
 from topictrail.workspace.batches import load_arrays, read, save_arrays
 
 DUMMY = "(dummy session)"
-_TABLES: dict[str, Any] = {
-    "intents": {"intent": pl.Int32, "name": pl.String, "share": pl.Float64},
-    "intent_terms": {
-        "intent": pl.Int32,
-        "step": pl.Int32,
-        "term": pl.String,
-        "probability": pl.Float64,
-        "lift": pl.Float64,
-    },
-    "session_intents": {
-        **dict.fromkeys(["sequence", "visitor", "session"], pl.String),
-        **{"step": pl.Int32, "intent": pl.Int32, "probability": pl.Float64, "informed": pl.Boolean},
-    },
-}
-warnings.filterwarnings("ignore", category=ConvergenceWarning, module=__name__)
+_NIGHTLY_PAIRS = 1_000_000
 
 
 class Intents(NamedTuple):
@@ -50,7 +38,7 @@ class Intents(NamedTuple):
     alpha: np.ndarray  # the persistence of a first session's prior, and of a later one's
 
     @classmethod
-    def of(cls, model: TopicTrackingModel, terms: pl.Series, ids: list[int]) -> "Intents":
+    def of(cls, model: TopicTracker, terms: pl.Series, ids: list[int]) -> "Intents":
         return cls(terms, np.array(ids, np.int32), model.pooled_components_, model.shares_, model.alpha_[-1])
 
     @classmethod
@@ -91,8 +79,7 @@ def fit_intents(
     sessions = sum(np.count_nonzero(np.diff(step.indptr)) for step in steps)
     most = min(sessions, len(terms))
     if most < 2:
-        for name, schema in _TABLES.items():
-            pl.DataFrame(schema=schema).write_parquet(out / f"{name}.parquet")
+        write_no_tables(out)
         gone = lineage.Succession([], next_id, [], [] if earlier is None else earlier.ids.tolist(), None)
         lineage.extend_history(history, gone, [], now).write_parquet(out / "history.parquet")
         return gone._asdict()
@@ -102,21 +89,22 @@ def fit_intents(
             f"{len(terms):,} telling activities. Ask for at most {most:,}, or use `--intents auto`."
         )
 
-    choice = read_json(previous / "facts.json").get("choice") if previous and not refit else None
-    if settings.intents != "auto":
-        choice = None
-    elif not choice or not choice["sessions"] / 2 < sessions < 2 * choice["sessions"] or choice["chosen"] > most:
-        choice = choose_topic_count(steps, settings.seed) | {"sessions": int(sessions)}
+    last, choice = read_json(previous / "facts.json") if previous and not refit else {}, None
+    made_with = settings.model_dump() | shape.model_dump()
+    if settings.intents == "auto":
+        choice = _choose_count(steps, int(sessions), int(most), last.get("choice"), settings.seed)
     count = choice["chosen"] if choice else int(settings.intents)
     if shape.dummy_tokens:
         steps, terms = with_dummy_tokens(steps, grid, shape), pl.concat([terms, pl.Series([DUMMY])])
     before = lineage.realigned(earlier.components, earlier.terms, terms) if earlier else None
-    model = TopicTrackingModel(count, settings.method, random_state=settings.seed, state_mb=int(256 * memory_gb))
-    model.fit(
-        steps,
-        start=before if before is not None and len(before) == count and not refit else None,
-        on_progress=on_progress,
-    )
+    start = before if before is not None and len(before) <= count and not refit else None
+    model = TopicTracker(count, settings.method, random_state=settings.seed, state_mb=int(256 * memory_gb))
+    # Whoever changes a setting wants to see its whole effect at once.
+    carries_on = start is not None and last.get("settings") == made_with
+    if start is not None and carries_on and len(start) == count:
+        _carry_on(model, steps, start, on_progress)
+    else:
+        model.fit(steps, start=start, on_progress=on_progress)
 
     succession = lineage.succeed(
         None if before is None else np.sqrt(before),
@@ -125,14 +113,15 @@ def fit_intents(
         next_id,
     )
     Intents.of(model, terms, succession.ids).save(out)
-    names = _write_tables(out, model, steps, terms, grid, np.array(succession.ids, np.int32))
+    ids = np.array(succession.ids, np.int32)
+    names, waiting = write_tables(out, model, ids, steps, terms, grid, previous if carries_on else None)
     lineage.extend_history(history, succession, names, now).write_parquet(out / "history.parquet")
-    return succession._asdict() | {"choice": choice, "refit": refit}
+    return succession._asdict() | {"settings": made_with, "choice": choice, "refit": refit, "waiting": waiting}
 
 
 def modelled_steps(steps: list[csr_array], terms: pl.Series) -> tuple[list[csr_array], pl.Series]:
     columns = telling_activities(steps, terms)
-    return [step[:, columns] for step in steps], terms.gather(columns)
+    return in_parallel(lambda step: with_columns(step, columns), steps), terms.gather(columns)
 
 
 def with_dummy_tokens(steps: list[csr_array], grid: pl.DataFrame, shape: SequenceSettings) -> list[csr_array]:
@@ -140,47 +129,24 @@ def with_dummy_tokens(steps: list[csr_array], grid: pl.DataFrame, shape: Sequenc
     return [hstack([step, csr_array(tokens[:, [number]])], format="csr") for number, step in enumerate(steps)]
 
 
-def _write_tables(
-    out: Path,
-    model: TopicTrackingModel,
-    steps: list[csr_array],
-    terms: pl.Series,
-    grid: pl.DataFrame,
-    ids: np.ndarray,
-) -> list[str]:
-    tops, shares = [], np.zeros(len(ids))
-    for number, (counts, mixes) in enumerate(zip(steps, model.track(steps), strict=True)):
-        informed = np.diff(counts.indptr) > 0
-        shares += mixes[informed].sum(axis=0, dtype=np.float64)
-        rows = grid.gather_every(len(steps), number)
-        tops.append(
-            rows.with_columns(intent=ids[mixes.argmax(axis=1)], probability=mixes.max(axis=1), informed=informed)
-        )
+def _choose_count(
+    steps: list[csr_array], sessions: int, most: int, last: dict[str, Any] | None, seed: int
+) -> dict[str, Any]:
+    """The `last` choice until the sessions have doubled or halved. More sessions never take an intent away."""
+    if last and last["chosen"] <= most and last["sessions"] / 2 < sessions < 2 * last["sessions"]:
+        return last
+    choice = choose_topic_count(steps, seed)
+    if last and sessions > last["sessions"] and choice["chosen"] < last["chosen"] <= most:
+        choice = last
+    return choice | {"sessions": sessions}
 
-    pooled = model.pooled_components_
-    lift = pooled / (model.shares_ @ pooled)
-    distinctive = pooled * np.sqrt(lift)
-    names, leading = lineage.name_topics(distinctive, terms), lineage.leading(distinctive)
-    # The same terms at every step, so that each can be followed as the purchase nears.
-    intent_terms = [
-        pl.DataFrame(
-            {
-                "intent": np.repeat(ids, leading.shape[1]),
-                "step": number + 1,
-                "term": terms.gather(leading.ravel()),
-                "probability": np.take_along_axis(components, leading, 1).ravel(),
-                "lift": np.take_along_axis(lift, leading, 1).ravel(),
-            }
-        )
-        for number, components in enumerate(model.components_)
-    ]
-    tables = {
-        "intents": pl.DataFrame({"intent": ids, "name": names, "share": shares / shares.sum()}).sort("intent"),
-        "intent_terms": pl.concat(intent_terms).sort(
-            "intent", "step", "probability", descending=[False, False, True], maintain_order=True
-        ),
-        "session_intents": pl.concat(tops).drop_nulls("session").sort("sequence_number", "step"),
-    }
-    for name, schema in _TABLES.items():
-        tables[name].select(list(schema)).cast(schema).write_parquet(out / f"{name}.parquet")
-    return names
+
+def _carry_on(
+    model: TopicTracker, steps: list[csr_array], start: np.ndarray, on_progress: Callable[[float], None] | None
+) -> None:
+    """Fit a bounded sample, which differs from night to night. The last fit stands in for the rest."""
+    share, sequences = min(1, _NIGHTLY_PAIRS / sum(step.nnz for step in steps)), steps[0].shape[0]
+    rows = np.sort(np.random.default_rng(sequences).permutation(sequences)[: math.ceil(share * sequences)])
+    model.fit([step[rows] for step in steps], start=start, on_progress=on_progress)
+    blend = share * model.pooled_components_ + (1 - share) * start
+    model.pooled_components_ = blend / blend.sum(axis=1, keepdims=True)

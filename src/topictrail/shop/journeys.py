@@ -32,12 +32,9 @@ def describe_journeys(
         {"steps": steps, "intents": read(intents / "intents.parquet"), "audiences": audiences.collect()},
     )
 
-    labelled = (
-        scan(folder / "document_themes.parquet" for folder in labels)
-        .drop_nulls("theme")
-        .select("theme", session="document")
+    themed = pl.concat(
+        _with_themes(grid.filter(partition_number=number), folder) for number, folder in enumerate(labels)
     )
-    themed = labelled.filter(pl.col("session").is_in(grid["session"].drop_nulls().implode())).collect()
     for name, column, rows in (
         ("theme_intents", "intent", steps),
         ("theme_categories", "category", sequences),
@@ -47,3 +44,10 @@ def describe_journeys(
         tables[name] = counts.sort("theme", "sessions", column, descending=[False, True, False])
     for name, table in tables.items():
         table.write_parquet(out / f"{name}.parquet")
+
+
+def _with_themes(steps: pl.DataFrame, labels: Path) -> pl.DataFrame:
+    """The `session` and `theme` of some steps of one partition, each session once."""
+    themes = scan(labels / "document_themes.parquet").select("theme").collect()["theme"]
+    sessions = steps.select("session", "session_number").unique("session_number")
+    return sessions.select("session", themes.gather(sessions["session_number"])).drop_nulls()

@@ -12,6 +12,7 @@ from topictrail.shop.catalogue import Catalogue
 from topictrail.shop.pages import read_pages
 from topictrail.sql import query
 from topictrail.workspace.batches import read, scan
+from topictrail.workspace.steps import digest
 from topictrail.workspace.store import StoredBatch
 
 _FILED = dict.fromkeys(["order_id", "item", "category", "visitor", "file"], pl.String)
@@ -49,6 +50,7 @@ def find_orders(
     return {
         "orders": len(orders),
         "with_category": orders["category"].count(),
+        "categories": digest(orders["category"].drop_nulls().unique().sort().to_list()),
         "filed": filed["filed"].n_unique(),
         "unmatched": len(unmatched),
     }

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array, load_npz, save_npz, vstack
 
+from topictrail.models.compiling import in_parallel
 from topictrail.readers.spellings import TIME
 from topictrail.shop.pages import page_matrix
 from topictrail.shop.visits import Visits, first_after
@@ -16,7 +17,7 @@ from topictrail.workspace.batches import read, scan
 
 def build_sequences(out: Path, partitions: list[Path], orders: Path, memory_gb: float = 4) -> None:
     bought = read(orders / "orders.parquet")
-    sessions = pl.concat(_buyers_sessions(folder, number, bought) for number, folder in enumerate(partitions))
+    sessions = pl.concat(in_parallel(lambda at: _buyers_sessions(partitions[at], at, bought), range(len(partitions))))
     query("sequence_sessions", {"orders": bought, "sessions": sessions}, memory_gb).write_parquet(
         out / "sessions.parquet"
     )

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array, load_npz, save_npz, vstack
 
-from topictrail.models.independent_topics import IndependentTopicAnalysis
+from topictrail.models.independent_topics import IndependentTopics
 from topictrail.models.sketch import Sketch
 from topictrail.readers.events import hash_visitors
 from topictrail.settings import SessionSettings, ThemeSettings
@@ -19,17 +19,19 @@ from topictrail.themes import (
     SAMPLE,
     Themes,
     advance,
-    choose_count,
     commonest,
     fading,
     new_model,
+    plan_fit,
     write_no_themes,
     write_themes,
 )
 from topictrail.workspace.atomic import link, read_json
 from topictrail.workspace.batches import load_arrays, read, save_arrays, scan
 
-_SITE_WIDE = 0.6
+_IN_MOST_SESSIONS = 0.6
+_WORTH_SKETCHING = 1_000_000
+"""Fewer (session, activity) pairs than this take less room, and less time to merge, than their sketch."""
 
 
 def plan_themes(
@@ -49,33 +51,22 @@ def plan_themes(
     terms = known["term"].gather(commonest(hits * (hits > (hits.sum() > 1000)), settings.max_terms))
     sample = sample_sessions(partitions, page_matrix(pages, terms))
     if sample.shape[0] >= 100:
-        particular = np.flatnonzero(np.bincount(sample.indices, minlength=len(terms)) <= _SITE_WIDE * sample.shape[0])
+        particular = np.flatnonzero(
+            np.bincount(sample.indices, minlength=len(terms)) <= _IN_MOST_SESSIONS * sample.shape[0]
+        )
         terms, sample = terms.gather(particular), sample[:, particular]
     terms.to_frame().write_parquet(out / "terms.parquet")
     save_npz(out / "sample.npz", sample, compressed=False)
 
-    themes, before = Themes.load(earlier), read_json(earlier / "facts.json") if earlier else {}
-    same = themes is not None and before["settings"] == settings.model_dump()
-    facts = {
-        "settings": settings.model_dump(),
-        "now": microseconds(now),
-        "restart": refit or not same,
-        "refit": refit,
-    }
-    facts["closed_before"] = microseconds(now) - sessions.gap_microseconds
-    if themes and earlier and len(terms):
-        themes = themes.with_terms(terms)
-        themes.model.fade(fading(microseconds(now) - before["now"], settings))
+    themes, plan = plan_fit(
+        earlier if len(terms) else None, terms, sample, settings.model_dump(), microseconds(now), refit
+    )
+    if themes and earlier:
         (out / "earlier").mkdir()
         themes.save(out / "earlier")
         link(earlier / "history.parquet", out / "earlier" / "history.parquet")
         link(earlier / "sketched.npy", out / "sketched.npy")
-    informed = np.count_nonzero(np.diff(sample.indptr))
-    if same and themes:
-        return facts | {"count": len(themes.ids) if len(terms) else 0, "choice": before["choice"]}
-    choice = choose_count(sample, settings) if settings.themes == "auto" and informed else None
-    wanted = choice["chosen"] if choice else 0 if settings.themes == "auto" else settings.themes
-    return facts | {"count": int(min(wanted, len(terms), informed)), "choice": choice}
+    return plan | {"closed_before": plan["now"] - sessions.gap_microseconds}
 
 
 def sample_sessions(partitions: list[Path], matrix: csr_array, before: int | None = None) -> csr_array:
@@ -85,18 +76,17 @@ def sample_sessions(partitions: list[Path], matrix: csr_array, before: int | Non
         starts, stops = visits.session_starts[:-1], visits.session_starts[1:]
         draw = scatter(visits.time[starts] + visits.time[stops - 1] + visits.page[starts])
         eligible = np.flatnonzero(visits.time[stops - 1] < (before or 2**62))
-        chosen = eligible[np.argsort(draw[eligible])[:SAMPLE]]
+        chosen = eligible[np.argpartition(draw[eligible], SAMPLE)[:SAMPLE]] if len(eligible) > SAMPLE else eligible
         parts.append(visits.activity_counts(starts[chosen], stops[chosen], matrix))
         draws.append(draw[chosen])
-    return vstack(parts, format="csr")[np.argsort(np.concatenate(draws))[:SAMPLE]]
+    return vstack(parts, format="csr")[np.argsort(np.concatenate(draws), kind="stable")[:SAMPLE]]
 
 
 def sketch_sessions(out: Path, partition: Path, pages: Path, plan: Path) -> dict[str, Any]:
     facts, visits = read_json(plan / "facts.json"), Visits.load(partition)
     settings = ThemeSettings(**facts["settings"])
     starts, stops = visits.session_starts[:-1], visits.session_starts[1:]
-    owners = np.searchsorted(visits.visitor_starts, starts, side="right") - 1
-    who = scan(partition / "visitors.parquet").select("who").collect()["who"].to_numpy()[owners]
+    who = scan(partition / "visitors.parquet").select("who").collect()["who"].to_numpy()[visits.owners()]
     first, last = (who >> 32 << 32 | (visits.time[at] // 10**6 % 2**32).astype(np.uint64) for at in (starts, stops - 1))
     new = visits.time[stops - 1] < facts["closed_before"]
     if not facts["restart"]:
@@ -113,9 +103,12 @@ def sketch_sessions(out: Path, partition: Path, pages: Path, plan: Path) -> dict
     )
     save_arrays(out, sketched=first[rows])
     counts = visits.activity_counts(starts[rows], stops[rows], page_matrix(pages, read(plan / "terms.parquet")["term"]))
-    if counts.nnz:
-        weights = fading(facts["now"] - visits.time[starts[rows]], settings)
+    weights = fading(facts["now"] - visits.time[starts[rows]], settings)
+    if counts.nnz >= _WORTH_SKETCHING:
         np.savez(out / "sketch.npz", **_model(plan).summarise(counts, weights)._asdict())
+    elif counts.nnz:
+        save_npz(out / "counts.npz", counts, compressed=False)
+        save_arrays(out, weights=weights)
     return {"sessions": len(rows)}
 
 
@@ -131,6 +124,10 @@ def update_themes(out: Path, plan: Path, sketches: list[Path], *, next_id: int, 
         if (folder / "sketch.npz").exists():
             with np.load(folder / "sketch.npz") as archive:
                 parts.append(Sketch(**archive)._replace(documents=float(archive["documents"])))
+    if unsketched := [folder for folder in sketches if (folder / "counts.npz").exists()]:
+        counts = vstack([load_npz(folder / "counts.npz") for folder in unsketched], format="csr")
+        weights = np.concatenate([load_arrays(folder, ["weights"])[0] for folder in unsketched])
+        parts.append(_model(plan).summarise(counts, weights))
     if not facts["count"] or (facts["restart"] and not parts):
         write_no_themes(out)
         return facts | {"ids": [], "next_id": next_id, "added": 0}
@@ -166,8 +163,8 @@ def label_sessions(out: Path, partition: Path, pages: Path, fitted: Path) -> Non
     )
 
 
-def _model(plan: Path) -> IndependentTopicAnalysis:
+def _model(plan: Path) -> IndependentTopics:
     facts = read_json(plan / "facts.json")
     if facts["restart"]:
         return new_model(facts["count"], ThemeSettings(**facts["settings"]))
-    return IndependentTopicAnalysis.load(plan / "earlier" / "model.npz")
+    return IndependentTopics.load(plan / "earlier" / "model.npz")

@@ -3,25 +3,37 @@
 from collections import Counter
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from topictrail import limits
+from topictrail.models.ordering import event_order
 from topictrail.models.recall import PURCHASE
 from topictrail.readers.spellings import TIME
 from topictrail.settings import SessionSettings
 from topictrail.shop.logins import stored_events
-from topictrail.shop.pages import read_pages
-from topictrail.shop.visits import Visits, expand
-from topictrail.workspace.batches import load_arrays, read, save_arrays, scan
+from topictrail.shop.pages import page_numbers, read_pages
+from topictrail.shop.visits import Visits, expand, microseconds
+from topictrail.workspace.batches import read, save_arrays, scan
 from topictrail.workspace.store import Partition, StoredBatch
 
 _INHUMAN_RATES = {100: 60, 300: 1800}
 """So many pages within so many seconds."""
 _MONITOR_REQUESTS, _MONITOR_SECONDS = 30, 1200
 _OWN_PAGE_SECONDS = 30
+
+
+class Events(NamedTuple):
+    who: np.ndarray
+    time: np.ndarray
+    kind: np.ndarray
+    page: np.ndarray
+    row: np.ndarray  # among the stored rows, which have what only a few events are asked for
+
+    def where(self, places: np.ndarray) -> "Events":
+        return Events(*(field[places] for field in self))
 
 
 def split_sessions(
@@ -33,61 +45,73 @@ def split_sessions(
     settings: SessionSettings,
     since: datetime | None,
 ) -> dict[str, Any]:
-    events = _sorted_events(batches, pages, logins, partition)
-    gap, dropped = settings.gap_microseconds, []
+    stored = _stored_rows(batches, logins, partition)
+    files = pl.DataFrame([batch[1:] for batch in batches], ["source", "file", "is_log"], orient="row")
+    events, gap = _sorted_events(stored, pages), settings.gap_microseconds
+    starts, dropped = _session_starts(events, gap), []
 
-    def drop(reason: str, rows: np.ndarray) -> None:
-        nonlocal events
-        if len(rows):
-            dropped.append(events[rows].select("batch", "line", reason=pl.lit(reason)))
-            keep = np.ones(len(events), bool)
-            keep[rows] = False
-            events = events.filter(keep)
+    def origins(places: np.ndarray) -> pl.DataFrame:
+        rows = stored.select("visitor", "batch", "line")[events.row[places]]
+        return rows.hstack(files[rows["batch"]])
+
+    def drop(reason: str, places: np.ndarray) -> None:
+        nonlocal events, starts
+        dropped.append(origins(places).select("file", "line", reason=pl.repeat(reason, len(places))))
+        if len(places):
+            events = events.where(np.delete(np.arange(len(events.who)), places))
+            starts = _session_starts(events, gap)
 
     if since:
-        drop("outside the history window", (events["time"] < since).arg_true().to_numpy())
-    drop("repeated", _repeats(events, np.array([batch.source for batch in batches])))
-    from_log = np.array([batch.is_log for batch in batches])
-    drop("crawler behaviour", _robots(events, _session_starts(events, gap), from_log))
-    drop("session too long", _overflow(events, _session_starts(events, gap)))
+        drop("outside the history window", np.flatnonzero(events.time < microseconds(since)))
+    twins = _twins(events)
+    drop("repeated", twins[_repeats(events.where(twins), origins(twins))])
+    suspects = _suspects(events, starts)
+    drop("crawler behaviour", suspects[_robots(events.where(suspects), origins(suspects), gap)])
+    drop("session too long", _overflow(events, starts))
 
-    visits = _as_visits(events, _session_starts(events, gap), pages)
+    visits = Visits(*events[1:4], _evidence(events, pages), starts, _starts(np.diff(events.who) != 0, len(events.who)))
     save_arrays(out, **visits._asdict())
-    _write_tables(out, events, visits, pl.Series([batch.source for batch in batches]))
-    files = pl.Series([batch.file for batch in batches])
-    none = events.clear().select("batch", "line", reason=pl.lit(""))
-    rows = pl.concat([none, *dropped]).select(pl.lit(files).gather("batch").alias("file"), "line", "reason")
-    rows.write_parquet(out / "dropped.parquet")
+    names = stored["visitor"].gather(events.row[visits.visitor_starts[:-1]])
+    pl.DataFrame([names, pl.Series("who", events.who[visits.visitor_starts[:-1]])]).write_parquet(
+        out / "visitors.parquet", compression="lz4"
+    )
+    _sessions(visits, names).write_parquet(out / "sessions.parquet", compression="lz4")
+    bought = np.flatnonzero(visits.kind == PURCHASE)
+    origins(bought).select(
+        "visitor",
+        "source",
+        time=pl.Series(visits.time[bought]).cast(TIME),
+        page=visits.page[bought],
+        evidence_before=bought - np.searchsorted(np.flatnonzero(~visits.evidence), bought),
+    ).write_parquet(out / "purchases.parquet", compression="lz4")
+    pl.concat(dropped).write_parquet(out / "dropped.parquet")
     return {
-        "visitors": len(visits.visitor_starts) - 1,
-        "sessions": len(visits.session_starts) - 1,
-        "dropped": Counter(dict(rows["reason"].value_counts().rows())),
+        "visitors": len(names),
+        "sessions": len(starts) - 1,
+        "dropped": Counter(dict(pl.concat(dropped)["reason"].value_counts().rows())),
     }
 
 
-def _sorted_events(batches: list[StoredBatch], pages: Path, logins: Path, partition: Partition) -> pl.DataFrame:
+def _stored_rows(batches: list[StoredBatch], logins: Path, partition: Partition) -> pl.DataFrame:
     width = 2**64 // partition.of
     low, high = (pl.lit(bound, pl.UInt64) for bound in (partition.number * width, (partition.number + 1) * width - 1))
     here = pl.col("who").is_between(low, high)
     columns = ["who", "visitor", "time", "kind", "page", "batch", "line"]
-    events, devices = (
-        stored_events([batch.path for batch in batches]).filter(here),
-        read(logins / "devices.parquet"),
-    )
-    if len(devices):
+    events = stored_events([batch.path for batch in batches]).filter(here)
+    if len(devices := read(logins / "devices.parquet")):
         events = events.filter(pl.col("device").is_not_null() | ~pl.col("who").is_in(devices["who"].implode()))
     linked = scan(logins / "events.parquet").filter(here)
-    rows = pl.concat([events.select(columns), linked.select(columns)]).collect()
-    numbers, batch_starts = load_arrays(pages, ["numbers", "batch_starts"])
-    page = numbers[batch_starts[rows["batch"].to_numpy()] + rows["page"].to_numpy()]
-    # Logs have one-second stamps, so ties are common. They go by content, never by the order of the lines.
-    return rows.with_columns(page=page, kind=pl.col("kind").to_physical().cast(pl.Int8)).sort(
-        "who", "time", "kind", "page"
+    return pl.concat([events.select(columns), linked.select(columns)]).collect().rechunk()
+
+
+def _sorted_events(stored: pl.DataFrame, pages: Path) -> Events:
+    who, time, kind, batch, own_page = (
+        stored[name].to_physical().to_numpy() for name in ("who", "time", "kind", "batch", "page")
     )
-
-
-def _arrays(events: pl.DataFrame, *names: str) -> list[np.ndarray]:
-    return [events[name].to_physical().to_numpy() for name in names]
+    page = page_numbers(pages, batch, own_page)
+    # Logs have one-second stamps, so ties are common. They go by content, never by the order of the lines.
+    order = event_order(who, time, kind.astype(np.int64) << 32 | page)
+    return Events(who.take(order), time.take(order), kind.take(order).astype(np.int8), page.take(order), order)
 
 
 def _starts(breaks: np.ndarray, length: int) -> np.ndarray:
@@ -95,57 +119,65 @@ def _starts(breaks: np.ndarray, length: int) -> np.ndarray:
     return np.r_[0, np.flatnonzero(breaks) + 1, length] if length else np.zeros(1, np.int64)
 
 
-def _session_starts(events: pl.DataFrame, gap: int) -> np.ndarray:
-    who, time = _arrays(events, "who", "time")
-    return _starts((who[1:] != who[:-1]) | (np.diff(time) > gap), len(who))
+def _session_starts(events: Events, gap: int) -> np.ndarray:
+    return _starts((events.who[1:] != events.who[:-1]) | (np.diff(events.time) > gap), len(events.who))
 
 
-def _repeats(events: pl.DataFrame, source_of_batch: np.ndarray) -> np.ndarray:
+def _twins(events: Events) -> np.ndarray:
+    """The events that are the same as a neighbour."""
+    same = np.flatnonzero(np.logical_and.reduce([values[1:] == values[:-1] for values in events[:4]]))
+    return np.union1d(same, same + 1)
+
+
+def _repeats(twins: Events, origins: pl.DataFrame) -> np.ndarray:
     """An event that several files report counts as often as the file that has it most often."""
-    content = ["who", "time", "kind", "page"]
-    same = np.logical_and.reduce([values[1:] == values[:-1] for values in _arrays(events, *content)])
-    rows = np.union1d(np.flatnonzero(same), np.flatnonzero(same) + 1)
-    twins = (
-        events[rows]
-        .with_columns(row=rows, source=pl.lit(pl.Series(source_of_batch)).gather("batch"))
-        .sort("source", "line", descending=[True, False])
-    )
-    twins = twins.with_columns(occurrence=pl.col("row").cum_count().over(*content, "source"))
-    return twins.filter(~pl.struct(*content, "occurrence").is_first_distinct())["row"].to_numpy()
+    content = Events._fields[:4]
+    rows = pl.DataFrame(twins._asdict()).hstack(origins).with_row_index("place")
+    rows = rows.sort("source", "line", descending=[True, False])
+    rows = rows.with_columns(occurrence=pl.col("place").cum_count().over(*content, "source"))
+    return rows.filter(~pl.struct(*content, "occurrence").is_first_distinct())["place"].to_numpy()
 
 
-def _robots(events: pl.DataFrame, starts: np.ndarray, from_log: np.ndarray) -> np.ndarray:
+def _suspects(events: Events, starts: np.ndarray) -> np.ndarray:
+    """The events of sessions that are long enough to be too fast, or that end on the page where they began."""
+    first, stop = starts[:-1], starts[1:]
+    circular = (stop - first >= _MONITOR_REQUESTS) & (events.page[first] == events.page[stop - 1])
+    chosen = circular | (stop - first >= min(_INHUMAN_RATES))
+    return expand(first[chosen], stop[chosen])
+
+
+def _robots(suspects: Events, origins: pl.DataFrame, gap: int) -> np.ndarray:
     """The events of logged sessions that buy nothing, and are too fast for a person or poll one page."""
-    long = np.flatnonzero(np.diff(starts) >= _MONITOR_REQUESTS)
-    rows = expand(starts[long], starts[long + 1])
-    suspects = events[rows].with_columns(row=rows, session=np.repeat(long, np.diff(starts)[long]))
-    time, session = pl.col("time").to_physical(), pl.col("session")
+    starts = _session_starts(suspects, gap)
+    rows = pl.DataFrame(suspects._asdict()).with_columns(
+        origins["is_log"], session=np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    )
+    time, session = pl.col("time"), pl.col("session")
     fast = pl.any_horizontal(
         (session == session.shift(count - 1)) & (time - time.shift(count - 1) <= seconds * 10**6)
         for count, seconds in _INHUMAN_RATES.items()
     )
     polling = (pl.col("page").min() == pl.col("page").max()) & (time.max() - time.min() >= _MONITOR_SECONDS * 10**6)
     verdicts = (
-        suspects.with_columns(fast=fast, logged=pl.lit(pl.Series(from_log)).gather("batch"))
+        rows.with_columns(fast=fast)
         .group_by("session")
-        .agg(robot=(pl.col("fast").any() | polling) & pl.col("logged").all() & (pl.col("kind") != PURCHASE).all())
+        .agg(robot=(pl.col("fast").any() | polling) & pl.col("is_log").all() & (pl.col("kind") != PURCHASE).all())
     )
-    robots = verdicts.filter("robot")["session"].to_numpy()
+    robots = verdicts.filter("robot")["session"].sort().to_numpy()
     return expand(starts[robots], starts[robots + 1])
 
 
-def _overflow(events: pl.DataFrame, starts: np.ndarray) -> np.ndarray:
+def _overflow(events: Events, starts: np.ndarray) -> np.ndarray:
     """What a session holds past the limit, except its purchases."""
     long = np.flatnonzero(np.diff(starts) > limits.EVENTS_IN_A_SESSION)
-    rows = expand(starts[long] + limits.EVENTS_IN_A_SESSION, starts[long + 1])
-    return rows[events["kind"].to_numpy()[rows] != PURCHASE]
+    places = expand(starts[long] + limits.EVENTS_IN_A_SESSION, starts[long + 1])
+    return places[events.kind[places] != PURCHASE]
 
 
-def _as_visits(events: pl.DataFrame, session_starts: np.ndarray, pages: Path) -> Visits:
-    who, time, kind, page = _arrays(events, "who", "time", "kind", "page")
+def _evidence(events: Events, pages: Path) -> np.ndarray:
+    """Not a purchase, nor its confirmation page, which trackers report as a view a moment before or after."""
+    who, time, kind, page, _ = events
     evidence = kind != PURCHASE
-
-    # Trackers report the confirmation page as a view too, a moment before or after the purchase.
     purchases = np.flatnonzero(~evidence)
     near = np.clip(purchases[:, None] + np.r_[-8:9], 0, max(len(who) - 1, 0))
     close = (who[near] == who[purchases, None]) & (
@@ -155,28 +187,12 @@ def _as_visits(events: pl.DataFrame, session_starts: np.ndarray, pages: Path) ->
     described = read_pages(pages, "url", "item")
     same_url = described["url"].gather(page[bought]) == described["url"].gather(page[viewed])
     evidence[viewed[(same_url & described["item"].gather(page[viewed]).is_null()).fill_null(False).to_numpy()]] = False
-    return Visits(time, kind, page, evidence, session_starts, _starts(who[1:] != who[:-1], len(who)))
+    return evidence
 
 
-def _write_tables(out: Path, events: pl.DataFrame, visits: Visits, source_of_batch: pl.Series) -> None:
-    first, last = visits.session_starts[:-1], visits.session_starts[1:] - 1
-    sessions = events.select("visitor", start="time")[first].select(
-        "visitor",
-        session=pl.concat_str("visitor", pl.col("start").dt.epoch("s"), separator="@"),
-        start="start",
-        end=pl.Series(visits.time[last]).cast(TIME),
-        events=pl.Series(last - first + 1),
+def _sessions(visits: Visits, visitors: pl.Series) -> pl.DataFrame:
+    first, stop = visits.session_starts[:-1], visits.session_starts[1:]
+    start, end = (pl.Series(visits.time[places]).cast(TIME) for places in (first, stop - 1))
+    return pl.DataFrame({"visitor": visitors.gather(visits.owners())}).with_columns(
+        session=pl.concat_str("visitor", start.dt.epoch("s"), separator="@"), start=start, end=end, events=stop - first
     )
-    sessions.write_parquet(out / "sessions.parquet", compression="lz4")
-    events.select("visitor", "who")[visits.visitor_starts[:-1]].write_parquet(
-        out / "visitors.parquet", compression="lz4"
-    )
-    bought = np.flatnonzero(visits.kind == PURCHASE)
-    purchases = events[bought].select(
-        "visitor",
-        "time",
-        "page",
-        source=pl.lit(source_of_batch).gather("batch"),
-        evidence_before=np.cumsum(visits.evidence)[bought],
-    )
-    purchases.write_parquet(out / "purchases.parquet")

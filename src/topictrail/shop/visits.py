@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from topictrail.models.recall import History
+from topictrail.models.tallies import parts_of, tally
 from topictrail.workspace.batches import load_arrays
 
 
@@ -22,20 +24,37 @@ class Visits(NamedTuple):
     def load(cls, folder: Path) -> "Visits":
         return cls(*load_arrays(folder, cls._fields))
 
+    @classmethod
+    def joined(cls, parts: list["Visits"]) -> "Visits":
+        offsets = np.cumsum([0, *(len(part.time) for part in parts)])
+        fields = list(zip(*parts, strict=True))
+        starts = (
+            np.concatenate([[0], *(own[1:] + offset for own, offset in zip(field, offsets, strict=False))])
+            for field in fields[4:]
+        )
+        return cls(*map(np.concatenate, fields[:4]), *starts)
+
+    def of(self, visitors: np.ndarray) -> "Visits":
+        """Only these visitors, in this order."""
+        starts, stops = self.visitor_starts[visitors], self.visitor_starts[visitors + 1]
+        sessions = expand(*np.searchsorted(self.session_starts, [starts, stops]))
+        lengths = self.session_starts[sessions + 1] - self.session_starts[sessions]
+        events = expand(starts, stops)
+        return Visits(
+            *(field[events] for field in self[:4]), *(np.r_[0, run.cumsum()] for run in (lengths, stops - starts))
+        )
+
+    def history(self, pages: csr_array) -> History:
+        return History(self.time, self.kind, self.page, *parts_of(self.page, pages.indptr, pages.indices))
+
+    def owners(self) -> np.ndarray:
+        """Each session's visitor."""
+        sessions = np.diff(np.searchsorted(self.session_starts, self.visitor_starts))
+        return np.repeat(np.arange(len(sessions)), sessions)
+
     def activity_counts(self, starts: np.ndarray, stops: np.ndarray, pages: csr_array) -> csr_array:
         """One row of activity counts for each run of events."""
-        events = expand(starts, stops)
-        hits = csr_array(
-            (
-                self.evidence[events].astype(np.float32),
-                self.page[events],
-                np.r_[0, np.cumsum(stops - starts)].astype(np.int32),
-            ),
-            shape=(len(starts), pages.shape[0]),
-        )
-        counts = hits @ pages
-        counts.sort_indices()
-        return counts
+        return tally(np.where(self.evidence, self.page, -1), starts, stops, pages)
 
 
 def expand(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
@@ -55,12 +74,18 @@ def first_after(times: np.ndarray, starts: np.ndarray, stops: np.ndarray, moment
     return low
 
 
+def mixed(numbers: np.ndarray) -> np.ndarray:
+    """A fixed hash of each integer."""
+    hashes = numbers.astype(np.uint64)
+    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        hashes ^= hashes >> 31
+        hashes *= np.uint64(multiplier)
+    return hashes
+
+
 def scatter(numbers: np.ndarray) -> np.ndarray:
     """A fixed, well-mixed number from 0 to 1 for each integer: samples that need no seed and no order."""
-    mixed = numbers.astype(np.uint64)
-    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-        mixed = (mixed ^ mixed >> 31) * np.uint64(multiplier)
-    return (mixed >> 11) / 2**53
+    return (mixed(numbers) >> 11) / 2**53
 
 
 def microseconds(time: datetime) -> int:

@@ -23,6 +23,7 @@ from topictrail.errors import InputError
 from topictrail.settings import Group, Settings, ShopSettings, layered
 from topictrail.workspace.atomic import UNFINISHED, read_json, remove, replacing, write_json
 from topictrail.workspace.release import FORMAT, Release, check_format
+from topictrail.workspace.steps import Step
 
 Kind = Literal["shop", "documents"]
 
@@ -98,6 +99,14 @@ class Workspace:
     def newest(self) -> Release | None:
         """The release that has read the most, and handed out the highest ids."""
         return next(reversed(self.releases()), None)
+
+    def last_cached(self, name: str, partition: int = 0) -> Step | None:
+        """The newest release's result of a step, if the cache still has it."""
+        newest = self.newest()
+        folders = [folder for folder in (newest.state["cache"] if newest else ()) if folder.startswith(f"{name}-")]
+        if partition < len(folders) and (path := self.cache / folders[partition]).is_dir():
+            return Step(name, path, path.name.removeprefix(f"{name}-"), recipe="")
+        return None
 
     def settings(self, kind: type[Group], config: Path | None = None, given: Settings | None = None) -> Group:
         """The remembered settings, under those of a config file, under those given."""

@@ -43,7 +43,7 @@ def theme_tables(themes: Step) -> dict[str, list[Path]]:
 def changes(model: Step) -> dict[str, Any]:
     """How a fit of intents or themes differs from the one before."""
     return {"fit": model.key} | {
-        name: model.facts.get(name) for name in ("born", "retired", "agreement", "refit", "added")
+        name: model.facts.get(name) for name in ("born", "retired", "agreement", "refit", "added", "waiting")
     }
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel
 
 Role = Literal["events", "orders"]
-_EVENTS_IN_A_GB = 600_000
+_EVENTS_IN_A_GB = 1_200_000
 """Of the whole run's memory, in which a few partitions are at work at once."""
 
 
@@ -59,9 +59,9 @@ class Store(BaseModel):
     """By path: size and times, and the digest then. It saves opening files that have not changed."""
 
     def batches(self, role: Role = "events") -> list[tuple[Source, Batch]]:
-        """Those that hold rows, in an order that does not depend on the order of reading."""
-        sources = sorted((source for source in self.sources if source.role == role), key=lambda source: source.digest)
-        return [(source, batch) for source in sources for batch in source.batches if batch.kept]
+        """Those that hold rows, earliest first whatever the order of reading, so that events come nearly sorted."""
+        held = [(source, batch) for source in self.sources if source.role == role for batch in source.batches]
+        return sorted((pair for pair in held if pair[1].kept), key=lambda pair: (str(pair[1].first), pair[1].key))
 
     def by_digest(self) -> dict[str, Source]:
         """Each source, under its digest and under those that it had before it grew."""

@@ -1,13 +1,12 @@
-"""What both estimators share: checking counts, and saving without pickle."""
+"""What both models share: checking counts, and saving without pickle."""
 
 import json
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import csr_array
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
 FORMAT = 1
 
@@ -31,14 +30,17 @@ def as_counts(matrix: Any, columns: int | None = None) -> csr_array:
     return csr_array((counts.data, indices, starts), shape=(counts.shape[0], columns or counts.shape[1]))
 
 
-class TopicEstimator(BaseEstimator):
-    """An estimator whose learned state is arrays and numbers, in attributes that end in an underscore."""
+@dataclass(eq=False, repr=False)
+class TopicModel:
+    """Its fields are parameters. What it learns is arrays and numbers, in attributes that end in an underscore."""
+
+    saved_as: ClassVar[str]
 
     def save(self, path: str | Path) -> None:
         """Write the fitted model to one NumPy archive."""
-        check_is_fitted(self)
-        plain = {name: np.asarray(value).tolist() for name, value in self.get_params().items()}
-        header = {"format": FORMAT, "estimator": type(self).__name__, "parameters": plain}
+        self._check_fitted()
+        plain = {field.name: np.asarray(getattr(self, field.name)).tolist() for field in fields(self)}
+        header = {"format": FORMAT, "estimator": self.saved_as, "parameters": plain}
         learned = {name: value for name, value in vars(self).items() if name.endswith("_")}
         with Path(path).open("wb") as file:
             # A generator given as random_state is not kept.
@@ -50,8 +52,8 @@ class TopicEstimator(BaseEstimator):
         with np.load(path, allow_pickle=False) as archive:
             learned = {name: value if value.ndim else value.item() for name, value in archive.items()}
         header = json.loads(learned.pop("header", "{}"))
-        if header.get("estimator") != cls.__name__:
-            raise ValueError(f"{path} does not hold a saved {cls.__name__}.")
+        if header.get("estimator") != cls.saved_as:
+            raise ValueError(f"{path} does not hold a saved {cls.saved_as}.")
         if header["format"] > FORMAT:
             raise ValueError(f"{path} was saved by a newer topictrail. Upgrade to open it.")
         model = cls(**header["parameters"])
@@ -59,7 +61,5 @@ class TopicEstimator(BaseEstimator):
             setattr(model, name, value)
         return model
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.positive_only = True
-        return tags
+    def _check_fitted(self) -> None:
+        assert hasattr(self, "components_")
