@@ -5,6 +5,7 @@ import tempfile
 import warnings
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from benchmarks.preparation import prepare
@@ -50,7 +51,14 @@ def run(data):
                 [(name, *(f"{rate:.2%}" for rate in deciles[name])) for name in ("predicted", "actual")],
             ),
         )
-        yield "nights", _night_by_night(shops["GA4 shop"], folder, ga4)
+        yield (
+            "nights",
+            table(
+                "Intents|Nights|Tables equal one run's|Sessions keeping their intent, mean|Worst night"
+                "|Nights when some wait|Most that wait|Waiting at the end",
+                [_night_by_night(shops["GA4 shop"], folder / str(intents), ga4, intents) for intents in ("auto", 20)],
+            ),
+        )
 
 
 def _run(inputs, workspace, **settings):
@@ -74,10 +82,10 @@ def _backtest(releases, outcome, measures):
     return table("|".join(["Shop", "Method", *map(str.capitalize, measures)]), rows)
 
 
-def _night_by_night(source, folder, whole):
+def _night_by_night(source, folder, whole, intents):
     """Every day is a run. Every fifth file comes three nights late, and each is renamed and seen again."""
     days, inbox, kept, before = sorted(source.iterdir()), folder / "inbox", [], None
-    inbox.mkdir()
+    inbox.mkdir(parents=True)
     for night in range(len(days) + 3):
         for old in list(inbox.iterdir()):
             old.unlink() if old.suffix == ".1" else old.rename(f"{old}.1")
@@ -86,27 +94,28 @@ def _night_by_night(source, folder, whole):
                 shutil.copy(day, inbox)
         if not any(inbox.iterdir()):
             continue
-        release = _run([inbox], folder / "nightly", **({"intents": 20} if night else {"intents": 5}))
-        after = release["session_intents"].filter("informed")
+        release = _run([inbox], folder / "nightly", intents=intents if night else "auto")
+        after = release["session_intents"]
         if night > 1:
             both = before.join(after, on=["sequence", "session"])
-            kept.append((release.summary["orders"], (both["intent"] == both["intent_right"]).mean()))
+            kept.append(
+                (
+                    (both["intent"] == both["intent_right"]).mean(),
+                    release.summary["changes"]["intents"]["waiting"] / len(after),
+                )
+            )
         before = after
     equal = all(
         release[name].sort(pl.all()).equals(whole[name].sort(pl.all())) for name in ("sessions", "orders", "sequences")
     )
-    shares, settled = (
-        pl.Series([share for _, share in kept]),
-        pl.Series([share for orders, share in kept if orders >= 500]),
-    )
-    row = (
+    shares, waiting = np.array(kept).T
+    return (
+        intents,
         len(kept),
         "yes" if equal else "**no**",
         f"{shares.mean():.1%}",
-        f"{shares.min():.1%}",
-        f"{settled.min():.1%}",
-    )
-    return table(
-        "Nights|Tables equal one run's|Sessions keeping their intent, mean|Worst night|Worst after 500 orders",
-        [row],
+        f"{shares.min():.1%} (target 90%{'' if shares.min() >= 0.9 else ', **missed**'})",
+        np.count_nonzero(waiting),
+        f"{waiting.max():.0%}",
+        f"{waiting[-1]:.0%}",
     )

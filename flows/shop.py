@@ -51,11 +51,11 @@ def track_intents(
         store = _read(run, inputs, settings)
         prepared = _prepare(run, store, settings)
         guards.check(store, prepared.orders, settings, None if force else folder.latest())
-        intents, (plan, themes, labels) = (
-            _intents(run, prepared, settings, refit),
-            _themes(run, prepared, settings, refit),
-        )
-        tested, predictor, scores = _predict(run, prepared, intents, themes, settings, refit)
+        intents = _intents(run, prepared, settings, refit)
+        plan, themes, labels = _themes(run, prepared, settings, refit)
+        tested = _backtest(run, prepared, settings, refit)
+        predictor = _train(run, prepared, intents, themes, tested, settings, refit)
+        scores = _score(run, prepared, predictor)
         journeys = run(predictions.describe_journeys(prepared, intents, labels, scores, settings.url_encoding))
         visits, pages, orders, padded, *_ = prepared
         results = Results(
@@ -132,16 +132,13 @@ def _themes(run: Run, prepared: Prepared, settings: ShopSettings, refit: bool) -
     return plan, themes, run.each(topics.label_sessions(partition, pages, themes) for partition in visits)
 
 
-def _predict(
-    run: Run, prepared: Prepared, intents: Step, themes: Step, settings: ShopSettings, refit: bool
-) -> tuple[Step, Step, list[Step]]:
+def _backtest(run: Run, prepared: Prepared, settings: ShopSettings, refit: bool) -> Step:
     own, previous = settings.part(PredictionSettings), run.previous("backtest")
-    occasion = predictions.backtest_occasion(previous, prepared, own)
     groups = (ReadSettings, ActivitySettings, SessionSettings, SequenceSettings)
     preparation = settings.model_dump(include={"orders", *(name for group in groups for name in group.model_fields)})
-    tested = run(
+    return run(
         predictions.backtest(
-            occasion,
+            predictions.backtest_occasion(previous, prepared, own),
             own,
             settings.part(IntentSettings),
             preparation,
@@ -150,8 +147,13 @@ def _predict(
             refit=refit,
         )
     )
-    previous = run.previous("train_predictor")
-    predictor = run(
+
+
+def _train(
+    run: Run, prepared: Prepared, intents: Step, themes: Step, tested: Step, settings: ShopSettings, refit: bool
+) -> Step:
+    own, previous = settings.part(PredictionSettings), run.previous("train_predictor")
+    return run(
         predictions.train_predictor(
             predictions.training_occasion(previous, prepared, own),
             tested,
@@ -164,10 +166,11 @@ def _predict(
             refit=refit,
         )
     )
-    scores = run.each(
-        predictions.score_visitors(
-            part, prepared.pages, predictor, prepared.now, shortcut=run.workspace.last_cached("score_visitors", number)
-        )
-        for number, part in enumerate(prepared.visits)
+
+
+def _score(run: Run, prepared: Prepared, predictor: Step) -> list[Step]:
+    earlier = partial(run.workspace.last_cached, "score_visitors")
+    return run.each(
+        predictions.score_visitors(visits, prepared.pages, predictor, prepared.now, shortcut=earlier(number))
+        for number, visits in enumerate(prepared.visits)
     )
-    return tested, predictor, scores

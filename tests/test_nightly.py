@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 from datetime import timedelta
 
 import polars as pl
@@ -12,6 +13,7 @@ from topictrail import InputError, open_release, score_events
 from topictrail.erasure import forget
 from topictrail.publishing import name_topic
 from topictrail.readers import files
+from topictrail.shop import intents
 from topictrail.workspace.folder import Workspace
 
 
@@ -69,6 +71,57 @@ def test_nights_with_late_and_repeated_files_equal_one_run(shop, events, tmp_pat
     assert (both["intent"] == both["intent_right"]).mean() > 0.9
     added = [release.summary["changes"]["themes"]["added"] for release in releases]
     assert 0.99 * releases[-1].summary["sessions"] < sum(added) <= releases[-1].summary["sessions"]
+
+
+def test_a_night_that_reuses_the_last_equals_one_that_has_no_cache(server, events, tmp_path):
+    """The window drops a batch, a file brings new pages, and late events and an order reach old visitors."""
+    time, late = pl.col("timestamp"), pl.col("user_id").str.ends_with("77") & (pl.col("event") != "view")
+    start, end = events["timestamp"].min() + timedelta(hours=12), events["timestamp"].max() - timedelta(1)
+    first = [save(events.filter(time < start), tmp_path / "a.parquet")]
+    first += [save(events.filter(time.is_between(start, end), ~late), tmp_path / "b.parquet")]
+    before = run(first, tmp_path / "w", intents=5, history_days=41, training_sample=4000, partitions=2)
+    cold = shutil.copytree(tmp_path / "w", tmp_path / "cold", symlinks=True, ignore=shutil.ignore_patterns("cache"))
+    news = events.filter((time > end) | late).with_columns(pl.col("url").str.replace("reviews", "new-reviews"))
+    night, plain = (run(save(news, tmp_path / "c.parquet"), workspace) for workspace in (tmp_path / "w", cold))
+    assert len(night.store.batches()) == 2
+    assert night.model("train_predictor").key == before.model("train_predictor").key
+    same_tables(night, plain, "sessions", "session_intents", "intent_terms", "document_themes", "scores")
+
+
+def test_a_standing_predictor_is_trained_again_for_a_new_category_or_much_growth(own_shop, events, tmp_path):
+    def trained(name, rows):
+        return run(save(rows, tmp_path / name), own_shop).summary["prediction"]["trained_as_of"]
+
+    def visitors(suffix, minutes):
+        moved = events["timestamp"].max() + timedelta(minutes=minutes)
+        order = events.filter(event="purchase").head(1).with_columns(timestamp=moved)
+        return order.with_columns(pl.col("user_id", "order_id") + suffix)
+
+    first = run([], own_shop, training_sample=4000).summary["prediction"]["trained_as_of"]
+    assert trained("a.parquet", visitors("a", 1)) == first
+    second = trained("b.parquet", visitors("b", 2).with_columns(category=pl.lit("sledges")))
+    crowd = events.filter(pl.col("user_id").str.contains("[12]$")).with_columns(pl.col("user_id", "order_id") + "c")
+    assert first < second < trained("c.parquet", crowd.vstack(visitors("c", 3)))
+
+
+def test_a_young_shop_gains_intents_while_nine_in_ten_sessions_keep_theirs(server, events, tmp_path):
+    releases = [
+        run(save(events.filter(pl.col("timestamp").dt.ordinal_day() < day), tmp_path / "e.parquet"), tmp_path / "w")
+        for day in (12, 25)
+    ]
+    assert releases[0].summary["intents"] < releases[1].summary["intents"]
+    both = releases[0]["session_intents"].join(releases[1]["session_intents"], on=["sequence", "session"])
+    assert 0.9 <= (both["intent"] == both["intent_right"]).mean() < 1
+    assert releases[1].summary["changes"]["intents"]["waiting"] > 0
+    assert run([], tmp_path / "w", refit=True).summary["changes"]["intents"]["waiting"] == 0
+
+
+def test_a_large_shop_carries_on_from_a_sample_and_keeps_what_the_rest_taught(own_shop, events, tmp_path, monkeypatch):
+    monkeypatch.setattr(intents, "_NIGHTLY_PAIRS", 3000)
+    before, after = open_release(own_shop), run(save(later(events).head(300), tmp_path / "e.parquet"), own_shop)
+    assert after.summary["since"]["intents"]["agreement"] > 0.995
+    assert after.summary["since"]["intents"]["waiting"] == 0
+    assert len(after["session_intents"]) == after["sequences"]["session"].count() >= len(before["session_intents"])
 
 
 def test_ids_and_names_survive_a_refit_and_retired_ids_never_return(own_shop):

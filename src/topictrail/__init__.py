@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from topictrail.errors import InputError
     from topictrail.models.estimators import IndependentTopicAnalysis, TopicTrackingModel
+    from topictrail.notebook import open_release
     from topictrail.scoring import score_events
-    from topictrail.workspace.release import open_release
 
 __all__ = ["IndependentTopicAnalysis", "InputError", "TopicTrackingModel", "open_release", "score_events"]
 
@@ -16,7 +16,7 @@ _HOMES = {
     "IndependentTopicAnalysis": "models.estimators",
     "InputError": "errors",
     "TopicTrackingModel": "models.estimators",
-    "open_release": "workspace.release",
+    "open_release": "notebook",
     "score_events": "scoring",
 }
 

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from topictrail.wording import counted
 from topictrail.workspace.atomic import read_json
 from topictrail.workspace.release import Release
 
@@ -19,7 +20,7 @@ def print_summary(path: Path, is_new: bool) -> None:
     rows = summary["rows"]
     dropped = ", ".join(f"{count:,} {reason}" for reason, count in rows["dropped"].items())
     counts = ", ".join(
-        f"{summary[name]:,} {name}" for name in ("visitors", "sessions", "orders", "documents") if name in summary
+        counted(summary[name], name) for name in ("visitors", "sessions", "orders", "documents") if name in summary
     )
     lines = [
         f"Release {summary['release']}: {counts}"

@@ -11,6 +11,7 @@ from topictrail.cli.options import DEFAULT_WORKSPACE, ConfigOption, Flattened, W
 from topictrail.cli.printing import say
 from topictrail.readers.paths import find_files
 from topictrail.settings import Selection, ShopSettings, layered
+from topictrail.wording import counted
 from topictrail.workspace.folder import Workspace
 
 
@@ -98,7 +99,7 @@ def audience(
     selection = selection or Selection()
     check_target(to, [selection.suppress] if selection.suppress else [])
     export(visitors := build_audience(Workspace.at(workspace), selection), to)
-    say(f"{len(visitors):,} visitors, of whom {visitors['holdout'].sum():,} are marked as the holdout: {to}")
+    say(f"{counted(len(visitors), 'visitors')}, with {visitors['holdout'].sum():,} marked as the holdout: {to}")
 
 
 def serve(

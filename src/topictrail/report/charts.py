@@ -27,6 +27,7 @@ _CONFIG = {
         "labelLimit": 150,
         "gridColor": "#EEEEEE",
     },
+    "axisTemporal": {"labelOverlap": True, "labelSeparation": 12},
     "legend": {
         "orient": "bottom",
         "direction": "vertical",

@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from topictrail.wording import counted
 from topictrail.workspace.release import Release
 
 _OURS = "topictrail"
@@ -72,7 +73,9 @@ def change_sentences(release: Release) -> Iterator[str]:
         yield "This is the first release."
         return
     counts = [
-        f"{since[name]:+,} {name}" for name in ("rows", "visitors", "sessions", "orders", "documents") if name in since
+        counted(since[name], name, "+")
+        for name in ("rows", "visitors", "sessions", "orders", "documents")
+        if name in since
     ]
     yield f"Since release {since['release']}: {', '.join(counts)}."
     for topics in ("intents", "themes"):
@@ -83,6 +86,10 @@ def change_sentences(release: Release) -> Iterator[str]:
         if change["agreement"] is not None:
             basis = "The refit agrees with the updated model" if change["refit"] else "They agree with the last fit"
             sentence += f" {basis} at a mean cosine of {change['agreement']:.3f}."
+        if waiting := change.get("waiting"):
+            sentence += (
+                f" To keep the tables steady, {counted(waiting, 'sessions')} will move in later runs, or at a refit."
+            )
         yield sentence
 
 
@@ -131,7 +138,7 @@ def _theme_findings(release: Release) -> Iterator[str]:
         return
     unit = "sessions" if release.summary["kind"] == "shop" else "documents"
     largest = " and ".join(f"“{name}” ({share:.0%})" for name, share in themes.select("name", "share").head(2).rows())
-    yield f"The {unit} fall into {len(themes)} themes, led by {largest}."
+    yield f"The {unit} fall into {counted(len(themes), 'themes')}, led by {largest}."
     born = release.summary.get("since", {}).get("themes", {}).get("born") or []
     for name, share in themes.filter(pl.col("theme").is_in(born)).select("name", "share").head(3).rows():
         yield f"A new theme has appeared: “{name}”, with {share:.0%} of {unit}."

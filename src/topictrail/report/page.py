@@ -14,6 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from topictrail.report import findings
 from topictrail.report.charts import ALL_BUYERS, charts, main_categories, term_drift
 from topictrail.report.names import labels
+from topictrail.wording import counted
 from topictrail.workspace.atomic import replacing
 from topictrail.workspace.release import Release
 
@@ -29,6 +30,7 @@ def render_report(release: Release) -> str:
         trim_blocks=True,
     )
     environment.filters |= {
+        "counted": counted,
         "count": _formatter("{:,.0f}"),
         "percent": _formatter("{:.1%}"),
         "times": _formatter("{:.1f}×"),

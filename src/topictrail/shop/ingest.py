@@ -26,7 +26,6 @@ from topictrail.workspace.folder import Workspace
 from topictrail.workspace.steps import digest
 from topictrail.workspace.store import Batch, Role, Source, Store, facts, ledger
 
-_PIECES_IN_FLIGHT = 2
 _ROWS_IN_A_GROUP = 20_000
 """Events are sorted by visitor, so small row groups let a partition skip the others' rows."""
 
@@ -69,7 +68,7 @@ def read_file(
         digest=whole,
         length=content.length,
         recipe=recipe,
-        batches=_overlapped(jobs()),
+        batches=_overlapped(jobs(), 2 if settings.memory_gb >= 3 else 1),
         earlier=[old for source in grown_from for old in (*source.earlier, source.digest) if old != whole],
     )
     if strict:
@@ -110,14 +109,14 @@ def _measure(path: Path, lengths: set[int]) -> Content:
     return Content(length, digests or [hasher.hexdigest()], prefixes)
 
 
-def _overlapped(jobs: Iterator[Callable[[], Batch]]) -> list[Batch]:
+def _overlapped(jobs: Iterator[Callable[[], Batch]], at_once: int) -> list[Batch]:
     """Run jobs a few at a time, so that the file is read no faster than it is parsed."""
     running: deque[Future[Batch]] = deque()
     batches = []
-    with ThreadPoolExecutor(_PIECES_IN_FLIGHT) as pool:
+    with ThreadPoolExecutor(at_once) as pool:
         for job in jobs:
             running.append(pool.submit(job))
-            if len(running) >= _PIECES_IN_FLIGHT:
+            if len(running) >= at_once:
                 batches.append(running.popleft().result())
         return batches + [future.result() for future in running]
 

@@ -12,7 +12,7 @@ from topictrail.models.topic_tracking import TopicTracker
 from topictrail.workspace.batches import read
 
 _MOST_MOVES = 0.08
-"""The share of old sessions that may change their intent in one night."""
+"""How many old sessions may change their intent in one night, as a share of those that are informed."""
 _SCHEMAS: dict[str, Any] = {
     "intents": {"intent": pl.Int32, "name": pl.String, "share": pl.Float64},
     "intent_terms": {
@@ -104,7 +104,7 @@ def _steadied(sessions: pl.DataFrame) -> pl.DataFrame:
     """When the intents shift, as they do while a shop is young, the surest sessions move first and the rest wait."""
     moves = pl.col("intent") != pl.col("old")
     gain = pl.when(moves).then((pl.col("probability") - pl.col("old_probability")).fill_null(np.inf))
-    late = (gain.rank("ordinal", descending=True) > _MOST_MOVES * pl.col("old").count()).over("informed")
+    late = gain.rank("ordinal", descending=True) > _MOST_MOVES * pl.col("old").filter("informed").count()
     waits = pl.when("waits")
     return sessions.with_columns(waits=(late & gain.is_finite()).fill_null(False)).with_columns(
         intent=waits.then("old").otherwise("intent"), probability=waits.then("old_probability").otherwise("probability")

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from topictrail.models.tallies import renumbered
 from topictrail.readers.activities import PAGE_FIELDS, activity_rows
-from topictrail.readers.distinct import positions
+from topictrail.readers.distinct import factorise, positions
 from topictrail.readers.events import PAGE_COLUMNS, PURCHASE
 from topictrail.settings import ActivitySettings
 from topictrail.shop.catalogue import Catalogue, read_catalogue
@@ -18,7 +18,8 @@ from topictrail.shop.visits import expand
 from topictrail.workspace.atomic import read_json
 from topictrail.workspace.batches import load_arrays, read, save_arrays, scan
 
-_ROWS_AT_ONCE = 1_000_000
+_ROWS_AT_ONCE = 300_000
+_PAGES_AT_ONCE = 100_000
 
 
 class Known(NamedTuple):
@@ -123,7 +124,8 @@ def _numbered(known: Known, batches: list[Path]) -> tuple[pl.DataFrame, list[np.
         places = new.select("row", "page").explode("row")
         numbers = np.stack([rows["page"].scatter(places["row"], places["page"]), rows["hits"]]).astype(np.int32)
         found |= zip(parts, np.hsplit(numbers, np.cumsum(list(map(len, parts.values())))[:-1]), strict=True)
-        pages = pl.concat([pages, new.select(PAGE_COLUMNS)])
+        # Copied, since a string that is only picked out keeps its whole batch in memory.
+        pages = pl.concat([pages, new.select(pl.col(PAGE_COLUMNS) + "")])
     return pages, [found[batch.name] for batch in batches]
 
 
@@ -144,11 +146,14 @@ def _activities(
     known: Known, new: pl.DataFrame, order: np.ndarray, url_encoding: str
 ) -> tuple[np.ndarray, np.ndarray, pl.Series]:
     """The starts and activities of the known and new pages, taken in `order`, and the activities' names."""
-    rows = activity_rows(_evidence(new), url_encoding)
-    terms = pl.concat([known.terms, rows["activity"].unique()]).unique().sort()
-    activities = np.r_[positions(known.terms, terms)[known.activities], positions(rows["activity"], terms)]
-    ends = np.bincount(rows["page"].to_numpy(), minlength=len(new)).cumsum()
-    starts = np.r_[known.starts, len(known.activities) + ends]
+    parts = [(np.diff(known.starts), known.activities, known.terms)]
+    for some in new.iter_slices(_PAGES_AT_ONCE):
+        rows = activity_rows(_evidence(some), url_encoding)
+        names, codes = factorise(rows["activity"])
+        parts.append((np.bincount(rows["page"].to_numpy(), minlength=len(some)), codes.to_numpy(), names))
+    terms = pl.concat(names for _, _, names in parts).unique().sort()
+    activities = np.concatenate([positions(names, terms)[codes] for _, codes, names in parts])
+    starts = np.concatenate([[0], *(lengths for lengths, _, _ in parts)]).cumsum()
     activities = activities[expand(starts[order], starts[order + 1])]
     in_use = np.bincount(activities, minlength=len(terms)) > 0
     starts = np.r_[0, np.diff(starts)[order].cumsum()]

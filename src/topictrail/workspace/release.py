@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -87,29 +86,8 @@ class Release:
 
     __getitem__ = table
 
-    def charts(self) -> dict[str, Any]:
-        """The report's charts, by name. Each shows itself in a notebook."""
-        # By name, since the report is built on releases and this is only a short cut to it.
-        return import_module("topictrail.report.charts").charts(self)
-
     def model(self, name: str) -> Step | None:
         """A step that later runs, or the service, use again."""
         if name not in self.state["models"]:
             return None
         return Step(name, self.path / "models" / name, *self.state["models"][name])
-
-    def dropped_rows(self) -> "pl.DataFrame":
-        """The `file`, `line` and `reason` of every row that was dropped."""
-        from topictrail.workspace.batches import dropped_rows
-
-        return dropped_rows(self.path.parents[1] / "store", self.store, [self.scan("dropped_with_sessions")])
-
-
-def open_release(workspace: str | Path, number: int | None = None) -> Release:
-    """A workspace's latest release, or the one with `number`."""
-    path = Path(workspace).expanduser() / ("latest" if number is None else f"releases/{number:06}")
-    if not (path / "summary.json").exists():
-        raise InputError(f"{path}: no such release. Check the folder, or start with `topictrail run`.")
-    release = Release(path.resolve())
-    _ = release.summary
-    return release
