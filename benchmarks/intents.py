@@ -79,9 +79,9 @@ def run(data):
         change = f"{score(model.components_) / goal_alone - 1:+.1%}"
         samplers.append((name, 5 * alone, 5 * ours, ratio(alone / ours, 2), change, 5e6 * ours / float(train.sum())))
 
-        (one, _), (two, model) = (
-            timed(partial(TopicTrackingModel(50, n_jobs=threads, random_state=0).fit, [train]), 3) for threads in (1, 2)
-        )
+        models = [TopicTrackingModel(50, n_jobs=threads, random_state=0) for threads in (1, 2)]
+        one, two = np.min([[timed(partial(each.fit, [train]))[0] for each in models] for _ in range(20)], axis=0)
+        model = models[1]
         each = 1e9 * one / model.n_iter_[0] / train.nnz
         defaults.append(
             (

@@ -60,23 +60,23 @@ def run(data):
             ),
         )
 
+        def least(*command, environment):
+            return min(measured(*command, env=environment, stderr=subprocess.DEVNULL)[0] for _ in range(3))
+
         def repeat(server, environment):
-            empty = min(measured(*PLAIN, "empty_flow", env=environment, stderr=subprocess.DEVNULL)[0] for _ in range(3))
-            ours = min(
-                measured(*TOPICTRAIL, "run", workspace / "simulated/logs", "-w", workspace, env=environment)[0]
-                for _ in range(3)
-            )
+            empty = least(*PLAIN, "empty_flow", environment=environment)
+            ours = least(*TOPICTRAIL, "run", workspace / "simulated/logs", "-w", workspace, environment=environment)
             return server, empty, ours, ratio(ours / empty, 1.3, at_most=True)
 
-        repeats = [repeat("temporary", new)]
+        collections, repeats = _collections(data, folder), [repeat("temporary", new)]
+        start_up = min(repeats[0][1], least(*PLAIN, "empty_flow_on_our_server", environment=new))
+        texts = _raw_text(collections, "temporary (the default)", new, start_up)
         with prefect_server() as address:
             served = new | {"PREFECT_API_URL": address}
             repeats.append(repeat("running", served))
-            yield (
-                "repeat",
-                table("Prefect server|Empty flow (s)|Run with nothing new (s)|Against it", repeats),
-            )
-            yield "raw-text", _raw_text(data, folder, served, repeats[-1][1])
+            texts += _raw_text(collections, "running", served, repeats[1][1])
+        yield "repeat", table("Prefect server|Empty flow (s)|Run with nothing new (s)|Against it", repeats)
+        yield "raw-text", table("Prefect server|Documents|scikit-learn (s)|topictrail (s)|Faster by", texts)
         yield "http", _http(workspace)
         yield (
             "small-commands",
@@ -88,18 +88,25 @@ def run(data):
         yield "formats", _formats(folder)
 
 
-def _raw_text(data, folder, environment, start_up):
-    reuters, rows = pl.read_parquet(data / "documents/reuters.parquet"), []
+def _collections(data, folder):
+    """Reuters, and ten copies of it, each with the seconds that scikit-learn takes."""
+    reuters, collections = pl.read_parquet(data / "documents/reuters.parquet"), []
     for copies in (1, 10):
         path = folder / f"reuters-{copies}.parquet"
         pl.concat(reuters.with_columns(pl.col("id") + f"-{copy}") for copy in range(copies)).write_parquet(path)
-        theirs = measured(*PLAIN, "themes", path)[0]
-        ours = (
-            measured(*TOPICTRAIL, "themes", path, "-w", folder / path.stem, "--themes", 20, env=environment)[0]
-            - start_up
-        )
-        rows.append((f"{copies * len(reuters):,}", theirs, ours, ratio(theirs / ours, 3)))
-    return table("Documents|scikit-learn (s)|topictrail (s)|Faster by", rows)
+        collections.append((path, copies * len(reuters), min(measured(*PLAIN, "themes", path)[0] for _ in range(3))))
+    return collections
+
+
+def _raw_text(collections, server, environment, start_up):
+    def seconds(path):
+        with tempfile.TemporaryDirectory() as workspace:
+            return measured(*TOPICTRAIL, "themes", path, "-w", workspace, "--themes", 20, env=environment)[0] - start_up
+
+    return [
+        (server, f"{documents:,}", theirs, ours := min(map(seconds, [path] * 3)), ratio(theirs / ours, 3))
+        for path, documents, theirs in collections
+    ]
 
 
 def _http(workspace):

@@ -1,6 +1,7 @@
 """`topictrail run` on simulated logs of the paper's size."""
 
 import json
+import os
 import shutil
 import sys
 import tempfile
@@ -82,15 +83,20 @@ def run(data):
             stages.append((name, *_by_stage(summary)))
             if shop == PAPER:
                 yield "plain-script", _against_a_plain_script(folder, seconds, summary)
+                yield "memory", _within(2, folder, orders)
                 shutil.move(next_day, folder / "logs")
-                measured(*TOPICTRAIL, "run", folder / "logs", "-w", workspace)
-                stages.append(("One more day of it", *_by_stage(open_release(workspace).summary)))
+                weekly = shutil.copytree(workspace, folder / "weekly", symlinks=True, copy_function=os.link)
+                for night, place, options in (
+                    ("One more day of it", workspace, []),
+                    ("The same, with the weekly backtest", weekly, ["--backtest-every-days", 0]),
+                ):
+                    measured(*TOPICTRAIL, "run", folder / "logs", "-w", place, *options)
+                    stages.append((night, *_by_stage(open_release(place).summary)))
+                first, usual, tested = (row[-1] for row in stages[-3:])
                 yield (
                     "one-day",
-                    (
-                        f"Adding one day to thirty takes {ratio(stages[-1][-1] / stages[-2][-1], 0.2, at_most=True)} "
-                        "the first run's time."
-                    ),
+                    f"Adding one day to thirty takes {ratio(usual / first, 0.2, at_most=True)} the first run's time, "
+                    f"and {ratio(tested / first)} on the night of the backtest and training.",
                 )
                 yield "large-commands", _commands(workspace, folder)
     yield (
@@ -109,6 +115,12 @@ def run(data):
 def _by_stage(summary):
     seconds = [float(sum(summary["seconds"].get(task, 0) for task in tasks.split())) for tasks in STAGES.values()]
     return *seconds, sum(seconds)
+
+
+def _within(gigabytes, folder, orders):
+    command = ["run", folder / "logs", "-w", folder / "small", "--orders", orders, "--memory-gb", gigabytes]
+    seconds, memory = measured(*TOPICTRAIL, *command, *OPTIONS)
+    return f"With `memory_gb = {gigabytes}`, the paper's size takes {seconds:.0f} s and {memory:.2f} GB."
 
 
 def _against_a_plain_script(folder, whole, summary):

@@ -80,5 +80,11 @@ def empty_flow():
     import_module("prefect").flow(name="empty")(lambda: None)()
 
 
+def empty_flow_on_our_server():
+    """The temporary server that topictrail starts, which is up sooner than Prefect's own."""
+    with import_module("topictrail.flows.server").prefect_server():
+        empty_flow()
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

@@ -12,7 +12,7 @@ from topictrail.models.lanes import padded, padded_rows
 from topictrail.models.products import project, weigh
 from topictrail.models.rotation import kurtosis, rotate_in_turn, rotate_together
 from topictrail.models.sketch import Recipe, Sketch, absorb, leading_directions, merge
-from topictrail.models.subspace import inverse, times
+from topictrail.models.subspace import inverse, overlap, times
 from topictrail.models.topic_model import TopicModel, as_counts
 
 MOST_TOPICS = 500
@@ -185,11 +185,10 @@ class IndependentTopics(TopicModel):
         singular, combination = leading_directions(sketch, self.n_topics, self.weighting == "paper")
         missing = self.n_topics - len(singular)
         singular, combination = np.pad(singular, (0, missing)), np.pad(combination, ((0, 0), (0, missing)))
-        vectors = times(sketch.rows, combination)
-        vectors *= sketch.idf[:, None]
+        vectors = times(sketch.rows, combination, sketch.idf)
         start, updating = np.eye(self.n_topics), hasattr(self, "components_")
         if updating:
-            start[:, : len(self.components_)] = (self.components_[: self.n_topics] @ vectors).T
+            start[:, : len(self.components_)] = overlap(vectors, self.components_[: self.n_topics].T)
         if self.rotation == "paper":
             rotation = rotate_in_turn(vectors, start, sketch.occurrences / sketch.occurrences.sum())
         else:

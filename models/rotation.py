@@ -4,7 +4,6 @@ import numpy as np
 
 _MOST_ITERATIONS = 300
 _SETTLED = 4e-6
-_MOMENTUM = 0.5
 _TERMS_A_TOPIC = 30
 _LEAST_TERMS = 1000
 _SKEW = 0.1
@@ -20,14 +19,12 @@ def rotate_together(vectors: np.ndarray, start: np.ndarray) -> np.ndarray:
     lengths = np.einsum("ij,ij->i", vectors, vectors)
     skipped = max(len(vectors) - _LEAST_TERMS - _TERMS_A_TOPIC * len(start), 0)
     samples = vectors[np.argpartition(lengths, skipped)[skipped:]]
-    before = rotation = nearest_rotation(start)
-    for iteration in range(_MOST_ITERATIONS):
-        # The first step is long, and no guide to the next.
-        ahead = rotation + _MOMENTUM * (iteration > 1) * (rotation - before)
-        topics = samples @ ahead.astype(np.float32)
+    rotation = nearest_rotation(start)
+    for _ in range(_MOST_ITERATIONS):
+        topics = rotation.T.astype(np.float32) @ samples.T
         squares = topics * topics
-        lean = np.copysign(np.float32(_SKEW), np.einsum("ij,ij->j", squares, topics))
-        before, rotation = rotation, nearest_rotation(samples.T @ (squares * (topics + lean)))
+        topics += np.copysign(np.float32(_SKEW), np.vecdot(squares, topics))[:, None]
+        before, rotation = rotation, nearest_rotation((np.multiply(squares, topics, out=squares) @ samples).T)
         if 1 - np.abs((before * rotation).sum(axis=0)).min() < _SETTLED:
             break
     return _signed(rotation, samples)
@@ -61,7 +58,11 @@ def _signed(rotation: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 
 def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
-    left, _, right = np.linalg.svd(matrix.astype(np.float64))
+    matrix = matrix.astype(np.float64)
+    energies, axes = np.linalg.eigh(matrix.T @ matrix)
+    if energies[0] > 1e-9 * energies[-1]:  # Half the work of an SVD, which only a nearly singular matrix needs.
+        return matrix @ (axes / np.sqrt(energies)) @ axes.T
+    left, _, right = np.linalg.svd(matrix)
     return left @ right
 
 

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,9 +12,11 @@ from topictrail.models.blocks import Block, cut
 from topictrail.models.compiling import in_parallel, spans
 from topictrail.models.lanes import padded, padded_rows, zero_rows
 from topictrail.models.persistence import count_tables
+from topictrail.models.rescaling import add_rows, move_prior, smoothed_rows
 from topictrail.models.sweeps import sweep_cvb0, sweep_gibbs, unassigned_tokens
 
 _ROWS_AT_ONCE = 1024
+_APART = 1024
 _BOOSTED_SWEEPS = 6
 """Over-relaxation halves the early sweeps. Kept up at full strength, it would oscillate for ever."""
 _UPDATE_EVERY = {"cvb0": 3, "gibbs": 10}
@@ -72,12 +74,12 @@ class StepFit:
         """Sweep until the fit settles, and say whether it did. The first sweep also sees `hint` as counts."""
         schedule, history = self.schedule, []
         every = _UPDATE_EVERY[schedule.method]
-        hint = padded_rows(hint[self.columns])
-        self._add_to_profiles(hint)
+        hint = np.ascontiguousarray(hint, np.float32)
+        self._add_hint(hint, 1)
         while self.sweeps < schedule.max_iter:
             history.append(self.sweep())
             if self.sweeps == 1:
-                self._add_to_profiles(-hint)
+                self._add_hint(hint, -1)
             if self.sweeps % every == 0:
                 self.priors.update(self._evidence())
                 self._apply_priors()
@@ -90,15 +92,17 @@ class StepFit:
     def sweep(self) -> float:
         """Visit every token once. Returns the mean log probability of a token, given all the others."""
         tallies, all_seeds = [], self.random.integers(2**63, size=(len(self.state), len(self.state))).tolist()
+        # Each block has its own copy of the totals, too far from the next for a core to fetch both.
+        width = self.totals.shape[1]
+        copies = zero_rows(len(self.state), width + _APART)[:, None, :width]
         for blocks, states, seeds in zip(self.diagonals, self.state, all_seeds, strict=True):
-            before = self.totals.astype(np.float32)
-            jobs = [(*job, before.copy()) for job in zip(blocks, states, seeds, strict=True)]
+            copies[:] = before = self.totals.astype(np.float32)
+            jobs = zip(blocks, states, seeds, copies, strict=True)
             tallies += in_parallel(lambda job: self._sweep_block(*job), jobs, self.schedule.n_jobs)
-            self.totals += sum(job[-1] - before for job in jobs)
+            self.totals += (copies - before).sum(axis=0)
         self.sweeps += 1
         log_likelihood, sampled = np.sum(tallies, axis=0)
-        others = np.maximum(self.sizes - 1, 0) + self.priors.alpha
-        return float(log_likelihood / max(sampled, 1) - np.average(np.log(others), weights=self.sizes))
+        return float(log_likelihood / max(sampled, 1) - self._log_others)
 
     def mix_estimates(self) -> np.ndarray:
         """Equation 8: (sessions, topics)."""
@@ -107,10 +111,18 @@ class StepFit:
 
     def profile_estimates(self, activities: int) -> np.ndarray:
         """Equation 9: (activities, topics)."""
-        smoothed = np.empty((activities, self.topics), np.float32)
-        smoothed[:] = self.priors.profile_centre * self.priors.beta.astype(np.float32)
-        smoothed[self.columns] = np.maximum(self.profiles, self._profile_prior)[:, : self.topics]
-        smoothed /= smoothed.sum(axis=0, dtype=np.float64).astype(np.float32)
+        smoothed, centre = (
+            np.empty((activities, self.topics), np.float32),
+            np.ascontiguousarray(self.priors.profile_centre, np.float32),
+        )
+        places = np.full(activities, -1)
+        places[self.columns] = np.arange(len(self.columns))
+        sums = self._by_rows(
+            lambda rows: smoothed_rows(self.profiles, places[rows], _of(centre, rows), self._beta, smoothed[rows]),
+            activities,
+        )
+        totals = np.sum(sums, axis=0).astype(np.float32)
+        self._by_rows(lambda rows: np.divide(smoothed[rows], totals, out=smoothed[rows]), activities)
         return smoothed
 
     def topic_sizes(self) -> np.ndarray:
@@ -135,22 +147,33 @@ class StepFit:
         parts = iter(np.split(shares, np.cumsum([len(block.counts) for row in self.diagonals for block in row])))
         return [[next(parts) for _ in row] for row in self.diagonals]
 
-    def _add_to_profiles(self, counts: np.ndarray) -> None:
-        self.profiles += counts
-        self.totals += counts.sum(axis=0, dtype=np.float64)
+    def _by_rows(self, work: Callable[[slice], Any], rows: int) -> list[Any]:
+        return in_parallel(work, spans(rows, 4 * _ROWS_AT_ONCE), self.schedule.n_jobs)
+
+    def _add_hint(self, hint: np.ndarray, sign: int) -> None:
+        sums = self._by_rows(
+            lambda rows: add_rows(self.profiles[rows], hint, self.columns[rows], sign), len(self.columns)
+        )
+        self.totals[0, : self.topics] += np.sum(sums, axis=0)
 
     def _apply_priors(self) -> None:
         beta = padded_rows(self.priors.beta[None])
         mix_prior = padded_rows(self.priors.mix_centre * self.priors.alpha[:, None].astype(np.float32))
-        self.mixes += mix_prior - self._mix_prior
-        self.profiles += self._centre * (beta - self._beta)
+        profile_prior = self._centre * beta
+
+        def move(smoothed: np.ndarray, old: np.ndarray, new: np.ndarray) -> None:
+            self._by_rows(lambda rows: move_prior(smoothed[rows], _of(old, rows), _of(new, rows)), len(smoothed))
+
+        move(self.mixes, self._mix_prior, mix_prior)
+        move(self.profiles, self._profile_prior, profile_prior)
         self.totals += beta - self._beta
-        self._mix_prior, self._profile_prior, self._beta = mix_prior, self._centre * beta, beta
+        self._log_others = np.average(np.log(np.maximum(self.sizes - 1, 0) + self.priors.alpha), weights=self.sizes)
+        self._mix_prior, self._profile_prior, self._beta = mix_prior, profile_prior, beta
 
     def _evidence(self) -> Evidence:
         def tables(job: tuple[np.ndarray, np.ndarray, slice]) -> tuple[np.ndarray, np.ndarray]:
             smoothed, priors, rows = job
-            return count_tables(smoothed[rows], priors if len(priors) == 1 else priors[rows])
+            return count_tables(smoothed[rows], _of(priors, rows))
 
         of_mixes, of_profiles = (
             [(smoothed, priors, rows) for rows in spans(len(smoothed), _ROWS_AT_ONCE)]
@@ -159,3 +182,8 @@ class StepFit:
         by_row, by_column = zip(*in_parallel(tables, of_mixes + of_profiles, self.schedule.n_jobs), strict=True)
         by_topic = np.sum(by_column[len(of_mixes) :], axis=0)[: self.topics]
         return Evidence(np.concatenate(by_row[: len(of_mixes)]), self.sizes, by_topic, self.topic_sizes())
+
+
+def _of(priors: np.ndarray, rows: slice) -> np.ndarray:
+    """A single row serves every row."""
+    return priors if len(priors) == 1 else priors[rows]

@@ -7,7 +7,7 @@ from topictrail.models.compiling import in_parallel, spans
 from topictrail.models.lanes import padded_rows, zero_rows
 from topictrail.models.products import add_back, project, there_and_back
 
-_ITERATIONS = 4
+_ITERATIONS = 5
 _ROWS_AT_ONCE = 2048
 _STARTING_DOCUMENTS = 10_000
 
@@ -31,8 +31,7 @@ def leading_rows(documents: csr_array, roots: np.ndarray, rank: int, random: np.
     add_back(starters, _noise(starters.shape[0], rank, random), start)
     basis, image = _iterate(documents, start, None, mean)
     # Nystrom's form, which needs no score for every document.
-    overlap = sum(in_parallel(lambda terms: basis[terms].T @ image[terms], spans(len(mean), _ROWS_AT_ONCE)))
-    rows = times(image, np.roll(_whitener(np.asarray(overlap, np.float64)), 1, axis=1))
+    rows = times(image, np.roll(_whitener(overlap(basis, image)), 1, axis=1))
     rows[:, 0] = mean
     return rows
 
@@ -56,10 +55,22 @@ def gram_of(rows: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
     return np.array(in_parallel(part, spans(len(rows), _ROWS_AT_ONCE)), np.float64).sum(axis=0)
 
 
-def times(rows: np.ndarray, small: np.ndarray) -> np.ndarray:
-    """`rows @ small`, in float32, for a tall `rows`."""
+def overlap(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """`left.T @ right`, for tall ones."""
+    parts = in_parallel(lambda some: left[some].T @ right[some], spans(len(left), _ROWS_AT_ONCE))
+    return np.sum(parts, axis=0, dtype=np.float64)
+
+
+def times(rows: np.ndarray, small: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
+    """`rows @ small` in float32, for a tall `rows`, each at its scale."""
     small, product = small.astype(np.float32), np.empty((len(rows), small.shape[1]), np.float32)
-    in_parallel(lambda some: np.matmul(rows[some], small, out=product[some]), spans(len(rows), _ROWS_AT_ONCE))
+
+    def part(some: slice) -> None:
+        np.matmul(rows[some], small, out=product[some])
+        if scales is not None:
+            product[some] *= scales[some, None]
+
+    in_parallel(part, spans(len(rows), _ROWS_AT_ONCE))
     return product
 
 
@@ -79,7 +90,7 @@ def _iterate(
             _subtract(image, level, level @ image)
         if mean is not None:
             _subtract(image, mean, mean @ basis)
-        if 0 < iteration < _ITERATIONS - 1:
+        if 0 < iteration < _ITERATIONS - (mean is not None):  # Nystrom's form needs the last image as it is.
             # Taking off half the least energy in the basis makes what lies below it die away faster.
             image -= basis[:, -1] @ image[:, -1] / 2 * basis
     return basis, image
