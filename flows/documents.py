@@ -29,7 +29,7 @@ def track_themes(
     folder = Workspace.at(workspace)
     settings, inputs = folder.settings(DocumentSettings, given=settings), absolute(inputs)
     files = [(str(path), name, signature(path)) for path, name in named_files(inputs).items()]
-    with running(folder, "documents") as run:
+    with running(folder, "documents", settings) as run:
         # Documents come from the newest release, so that a rollback loses none.
         newest = folder.newest()
         known, counted = (newest.model(name) if newest else None for name in DOCUMENT_STORE)

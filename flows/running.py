@@ -13,6 +13,7 @@ from prefect import Task
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from topictrail.errors import InputError
+from topictrail.flows import heap
 from topictrail.settings import RunSettings
 from topictrail.tasks.artifacts import show_artifacts, watcher
 from topictrail.tasks.caching import Call
@@ -20,9 +21,6 @@ from topictrail.tasks.publishing import publish
 from topictrail.workspace.folder import Kind, Workspace
 from topictrail.workspace.release import Draft, Release
 from topictrail.workspace.steps import Step, code_digest, digest
-
-PARTITIONS_AT_ONCE = 2
-"""Each task has threads of its own. A second fills the moments when the first is in Python."""
 
 
 class Outcome(NamedTuple):
@@ -107,18 +105,21 @@ class Run:
         yield
         self.seconds[task.name] += time.perf_counter() - started
         self.tasks += runs
+        heap.release_freed()
 
 
 @contextmanager
-def running(workspace: Workspace, kind: Kind, dask_scheduler: str | None = None) -> Iterator[Run]:
-    with workspace.locked(), _runner(dask_scheduler) as runner:
+def running(
+    workspace: Workspace, kind: Kind, settings: RunSettings, dask_scheduler: str | None = None
+) -> Iterator[Run]:
+    with workspace.locked(), _runner(settings, dask_scheduler) as runner:
         workspace.latest(kind)
         yield Run(workspace, kind, runner)
 
 
-def _runner(dask_scheduler: str | None) -> TaskRunner[Any]:
+def _runner(settings: RunSettings, dask_scheduler: str | None) -> TaskRunner[Any]:
     if dask_scheduler is None:
-        return ThreadPoolTaskRunner(max_workers=min(PARTITIONS_AT_ONCE, os.cpu_count() or 1))
+        return ThreadPoolTaskRunner(max_workers=min(settings.jobs_at_once, os.cpu_count() or 1))
     try:
         from distributed import Client
         from prefect_dask import DaskTaskRunner

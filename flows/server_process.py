@@ -1,5 +1,6 @@
 """The process behind `flows.server`. It serves on the socket that it is handed, until its input closes."""
 
+import gc
 import os
 import socket
 import sys
@@ -20,6 +21,7 @@ def main(descriptor: int, temporary: bool) -> None:
     }.items():
         os.environ.setdefault(name, value)
 
+    gc.disable()  # Until it is up: starting makes millions of objects, and no garbage.
     import uvicorn
     from filelock import FileLock
     from prefect.settings import PREFECT_SERVER_UI_STATIC_DIRECTORY, get_current_settings, temporary_settings
@@ -33,6 +35,8 @@ def main(descriptor: int, temporary: bool) -> None:
     def announce() -> None:
         while not server.started:
             time.sleep(0.02)
+        gc.freeze()
+        gc.enable()
         starting.release()
         os.write(ready, b"!")
 

@@ -47,7 +47,7 @@ def track_intents(
     """
     folder = Workspace.at(workspace)
     settings, inputs = folder.settings(ShopSettings, given=settings), absolute(inputs)
-    with running(folder, "shop", settings.dask_scheduler) as run:
+    with running(folder, "shop", settings, settings.dask_scheduler) as run:
         store = _read(run, inputs, settings)
         prepared = _prepare(run, store, settings)
         guards.check(store, prepared.orders, settings, None if force else folder.latest())

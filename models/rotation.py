@@ -69,4 +69,5 @@ def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
 def kurtosis(topics: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """The paper's measure of each row of `topics`, standardised under P(w) so that topics compare."""
     squares = np.square(topics, dtype=np.float64)
-    return squares**2 @ probabilities / np.maximum(squares @ probabilities, 1e-30) ** 2 - 3
+    weighted = squares * probabilities
+    return np.einsum("ij,ij->i", weighted, squares) / np.maximum(weighted.sum(axis=1), 1e-30) ** 2 - 3

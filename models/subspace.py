@@ -58,7 +58,7 @@ def gram_of(rows: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
 def overlap(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """`left.T @ right`, for tall ones."""
     parts = in_parallel(lambda some: left[some].T @ right[some], spans(len(left), _ROWS_AT_ONCE))
-    return np.sum(parts, axis=0, dtype=np.float64)
+    return np.array(parts, np.float64).sum(axis=0)
 
 
 def times(rows: np.ndarray, small: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:

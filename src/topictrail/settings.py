@@ -165,7 +165,12 @@ class RunSettings(Settings):
     keep_releases: int = Field(default=7, ge=1)
     """Older releases, and the cache that only they use, are deleted."""
     memory_gb: float = Field(default=4, ge=1)
-    """Sizes the partitions, and the memory past which DuckDB and the topic model spill to disk."""
+    """Sizes the partitions and how many run at once, and the memory past which DuckDB and the topic model spill."""
+
+    @property
+    def jobs_at_once(self) -> int:
+        """Each job has threads of its own. A second fills the moments when the first is in Python."""
+        return 2 if self.memory_gb >= 3 else 1
 
 
 class ShopSettings(

@@ -12,6 +12,7 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from topictrail import lineage
+from topictrail.models.compiling import one_blas_thread
 from topictrail.models.independent_topics import IndependentTopics
 from topictrail.models.lanes import padded_rows, zero_rows
 from topictrail.models.products import add_back, project
@@ -126,6 +127,7 @@ def _choose_count(sample: csr_array, settings: ThemeSettings) -> dict[str, Any]:
     return {"chosen": chosen, "agreement": {str(size): agreement[size] for size in sizes}}
 
 
+@one_blas_thread()
 def advance(
     earlier: Themes | None,
     restart: IndependentTopics | None,

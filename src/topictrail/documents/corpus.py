@@ -13,6 +13,9 @@ from topictrail.settings import TableSettings
 from topictrail.workspace.atomic import link, read_json
 from topictrail.workspace.batches import scan
 
+_ROWS_IN_A_GROUP = 4096
+"""Small, so that all cores share the writing and reading of one part."""
+
 
 def collect_documents(
     out: Path, files: list[tuple[str, str, str]], settings: TableSettings, *, previous: Path | None
@@ -36,7 +39,7 @@ def collect_documents(
 
     rows = rows.filter(pl.col("dropped").is_null()).drop("dropped")
     rows = rows.with_columns(
-        digest=pl.Series([xxh3_64_intdigest(text.encode()) for text in rows["text"]], dtype=pl.UInt64)
+        digest=pl.Series([*map(xxh3_64_intdigest, rows["text"].cast(pl.Binary).to_list())], dtype=pl.UInt64)
     )
     known = current(previous, "id", "digest", "time") if previous else rows.clear().select("id", "digest", "time")
     rows, owners = _with_own_ids(rows, known, before["owners"])
@@ -55,7 +58,12 @@ def collect_documents(
     for part in parts(previous) if previous else ():
         link(part, out / part.name)
     if len(new):
-        new.write_parquet(out / f"part-{before['parts']:06}.parquet", compression="lz4")
+        new.write_parquet(
+            out / f"part-{before['parts']:06}.parquet",
+            compression="lz4",
+            statistics=False,
+            row_group_size=_ROWS_IN_A_GROUP,
+        )
     if not parts(out):
         raise InputError(
             f"{files[0][0] if files else 'The input'}: it holds no usable document ({', '.join(dropped)})."

@@ -1,6 +1,5 @@
 """Term counts of every stored document. Only parts that have not been counted are tokenised."""
 
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -32,13 +31,12 @@ def count_terms(out: Path, corpus: Path, settings: TokenSettings, *, previous: P
         )
         for stored in previous.glob("counts-*.npz"):
             link(stored, out / stored.name)
-    split = lru_cache(2**20)(words)
     for number, part in list(enumerate(parts(corpus)))[done:]:
         size = pl.col("text").str.len_bytes().cast(pl.Int64).cum_sum()
         rows = scan(part).select("text", "counted", stretch=pl.struct("counted", size // _BYTES_AT_ONCE).rle_id())
         for place, stretch in enumerate(rows.collect().partition_by("stretch")):
             chunks, is_bag = split_texts(stretch["text"]), stretch["counted"][0]
-            by_chunk, found = word_matrix(chunks.distinct.to_list(), str.split if is_bag else split)
+            by_chunk, found = word_matrix(chunks.distinct.to_list(), str.split if is_bag else words)
             if not is_bag:
                 languages = languages or recognise_languages(
                     dict(zip(found, (np.bincount(chunks.numbers) @ by_chunk).tolist(), strict=True))

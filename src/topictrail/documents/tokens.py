@@ -26,14 +26,16 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3
 _HIRAGANA = re.compile("[\u3040-\u309f]{1,2}")
 _KATAKANA = re.compile("([\u30a1-\u30fa\u30fc]{2,})")
 _LONGEST = 40
+_NUMBERS = "0123456789.,-/$%"
 _PUNCTUATION = '.,;:!?()<>"'
 
 
 def words(chunk: str) -> list[str]:
     """The words of a text, in lower case, without links, addresses and bare numbers."""
-    if chunk.isascii() and (bare := chunk.strip(_PUNCTUATION)).isalpha():
+    bare = chunk.strip(_PUNCTUATION)
+    if bare.isalpha() and bare.isascii():
         return [bare.lower()]
-    if not chunk.strip(_PUNCTUATION + "0123456789-/$%"):
+    if not bare.strip(_NUMBERS):
         return []
     text = unicodedata.normalize("NFKC", chunk).casefold().replace("’", "'")
     if "@" in text or "://" in text:
@@ -54,7 +56,7 @@ def term_rule(languages: list[str], stem: bool) -> Callable[[str], str | None]:
         raise InputError(f"There is no stemmer for the language {languages[0]!r}. Turn `stem` off.") from None
 
     def term(word: str) -> str | None:
-        short = _HIRAGANA.fullmatch(word) if _UNSPACED.match(word) else len(word) < 2
+        short = len(word) < 3 and (_HIRAGANA.fullmatch(word) if _UNSPACED.match(word) else len(word) < 2)
         return None if short or word in stop or len(word) > _LONGEST or word.endswith("n't") else stemmer(word)
 
     return term

@@ -1,7 +1,7 @@
 """Work on each distinct value once: a log repeats its URLs, agents and times many times over."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -9,9 +9,11 @@ import polars as pl
 
 def factorise(values: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The distinct strings, and each row's position among them (null for null)."""
-    categories = pl.Categories.random()
-    codes = values.cast(pl.Categorical(categories))
-    return categories.to_series().alias(values.name), codes.to_physical()
+    fresh = pl.Categorical(pl.Categories.random())
+    coded = values.cast(fresh)
+    codes = coded.to_physical()
+    count = cast(int, codes.max()) + 1 if codes.count() else 0
+    return pl.int_range(count, dtype=pl.UInt32, eager=True).cat.to(fresh).cast(pl.String).alias(values.name), codes
 
 
 def on_distinct(values: pl.Series, function: Callable[[pl.Series], pl.Series]) -> pl.Series:

@@ -68,7 +68,7 @@ def read_file(
         digest=whole,
         length=content.length,
         recipe=recipe,
-        batches=_overlapped(jobs(), 2 if settings.memory_gb >= 3 else 1),
+        batches=_overlapped(jobs(), settings.jobs_at_once),
         earlier=[old for source in grown_from for old in (*source.earlier, source.digest) if old != whole],
     )
     if strict:
