@@ -65,7 +65,20 @@ def term_rule(languages: list[str], stem: bool) -> Callable[[str], str | None]:
 @cache
 def stop_words(language: str) -> frozenset[str]:
     if language == "en":  # The ISO list for English also holds words such as order, problem and small.
-        return _english_stop_words() | {"said", "says", "did", "does", "just", "mr", "mrs", "ms"}
+        return _english_stop_words() | {
+            "said",
+            "says",
+            "did",
+            "does",
+            "just",
+            "mr",
+            "mrs",
+            "ms",
+            "st",
+            "nd",
+            "rd",
+            "th",
+        }
     if not stopwordsiso.has_lang(language):
         raise InputError(f"`languages`: {language!r} is not a known ISO 639-1 code. Try en, de or ja.")
     return frozenset(word.casefold() for word in stopwordsiso.stopwords(language))

@@ -93,15 +93,15 @@ def change_sentences(release: Release) -> Iterator[str]:
         yield sentence
 
 
-def choice_sentences(release: Release) -> Iterator[str]:
-    choices = release.summary["choices"]
-    for topics, evidence, basis in (
-        ("intents", "perplexity", "more lower the held-out perplexity little"),
-        ("themes", "agreement", "it is the most that two halves of the data agree on"),
+def choices(release: Release) -> Iterator[dict[str, Any]]:
+    """For each number that `auto` chose: a `sentence`, and the `measure` at each number that was `tried`."""
+    for topics, evidence, measure, basis in (
+        ("intents", "perplexity", "Perplexity (lower is better)", "more would predict unseen visits little better"),
+        ("themes", "agreement", "Agreement (1 is best)", "it is the most that two halves of the data agree on"),
     ):
-        if (choice := choices.get(topics)) and choice[evidence]:
-            tried = ", ".join(f"{value:g} with {count}" for count, value in choice[evidence].items())
-            yield f"{choice['chosen']} {topics} were chosen, because {basis}. The {evidence} was {tried}."
+        if (choice := release.summary["choices"].get(topics)) and choice[evidence]:
+            sentence = f"The number of {topics} was set at {choice['chosen']}, because {basis}."
+            yield {"sentence": sentence, "topics": topics, "measure": measure, "tried": choice[evidence]}
 
 
 def _intent_findings(release: Release) -> Iterator[str]:

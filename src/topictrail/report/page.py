@@ -40,7 +40,7 @@ def render_report(release: Release) -> str:
         summary=release.summary,
         findings=findings.findings(release),
         changes=list(findings.change_sentences(release)),
-        choices=list(findings.choice_sentences(release)),
+        choices=list(findings.choices(release)),
         charts={name: chart.spec for name, chart in charts(release).items()},
         themes=_themes(release),
         shop=_shop(release) if is_shop else None,
