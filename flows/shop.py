@@ -153,12 +153,18 @@ def _train(
     run: Run, prepared: Prepared, intents: Step, themes: Step, tested: Step, settings: ShopSettings, refit: bool
 ) -> Step:
     own, previous = settings.part(PredictionSettings), run.previous("train_predictor")
+    basis = {
+        "intents": intents.facts["ids"],
+        "themes": themes.facts["settings"],
+        "activities": prepared.pages.facts["rules"],
+        "forgotten": run.workspace.forgotten(),
+    }
     return run(
         predictions.train_predictor(
             predictions.training_occasion(previous, prepared, own),
             tested,
             own,
-            [intents.facts["ids"], themes.facts["settings"], prepared.pages.facts["rules"], run.workspace.forgotten()],
+            basis,
             shop=prepared,
             intents=intents,
             themes=themes,

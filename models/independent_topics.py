@@ -82,6 +82,8 @@ class IndependentTopics(TopicModel):
         elif fitted and batch.shape[1] < self.n_features_in_:
             raise ValueError(f"The model has {self.n_features_in_} terms, but the batch has {batch.shape[1]} columns.")
         recipe = self._recipe(batch, sample_weight)
+        if not fitted and not recipe.weights @ np.diff(batch.indptr):
+            raise ValueError("sample_weight leaves no document to fit.")
         if not batch.nnz:
             return self
         rehearsed = as_counts(self.exemplars_) if fitted and self.update == "exemplar" else None

@@ -10,7 +10,8 @@ def seed_sessions(sessions: csr_array, topics: int, random: np.random.Generator,
     """(topics, activities) counts, which also keep away from the rows of `apart_from`."""
     pool = sessions[random.permutation(sessions.shape[0])[: min(20 * topics, 1000 + topics)]]
     lengths = np.sqrt(np.add.reduceat(pool.data**2, pool.indptr[:-1])).astype(np.float64)
-    nearness = (pool @ apart_from.T / np.linalg.norm(apart_from, axis=1)).max(axis=1, initial=0) / lengths
+    overlaps = pool @ apart_from.T / np.maximum(np.linalg.norm(apart_from, axis=1), 1e-30)
+    nearness = overlaps.max(axis=1, initial=0) / lengths
     by_row, by_column = ((part.indptr, part.indices, part.data) for part in (pool, pool.tocsc()))
     return pool[_pick(by_row, by_column, lengths, nearness, random.random(topics))]
 

@@ -42,18 +42,23 @@ def backtest_occasion(previous: Step | None, shop: Prepared, settings: Predictio
     return [shop.now.isoformat(), orders]
 
 
-def training_occasion(previous: Step | None, shop: Prepared, settings: PredictionSettings) -> list[Any]:
-    """The last training's occasion until the shop has changed by a tenth, or sells another category.
+def training_occasion(previous: Step | None, shop: Prepared, settings: PredictionSettings) -> dict[str, Any]:
+    """The last training's occasion until the shop sells another category, or its size or past has changed by a tenth.
 
     A shop that fits the training sample whole learns from every visit, so any change is an occasion.
     """
     sessions, orders = sum(part.facts["sessions"] for part in shop.visits), shop.orders.facts
-    sizes, sold = [sessions, orders["orders"]], orders["categories"]
     if sessions <= settings.training_sample // 2:
-        return [sizes, digest([shop.visits, shop.orders])]
-    sizes_then, sold_then = previous.facts.get("occasion", [[0, 0], None]) if previous else ([0, 0], None)
-    similar = all(abs(now - then) <= then / 10 for now, then in zip(sizes, sizes_then, strict=True))
-    return [sizes_then if similar and sold == sold_then else sizes, sold]
+        return {"everything": digest([shop.visits, shop.orders])}
+    now: dict[str, Any] = {"sessions": sessions} | {name: orders[name] for name in ("orders", "categories", "days")}
+    then = previous.facts.get("occasion", {}) if previous else {}
+    if then.get("categories") != now["categories"]:
+        return now
+    resized = any(abs(now[size] - then[size]) > then[size] / 10 for size in ("sessions", "orders"))
+    # A day that has merely gained late orders is not corrected.
+    pairs = [(sold, now["days"].get(day, sold)) for day, sold in then["days"].items()]
+    corrected = [old for old, new in pairs if old != new and old[0] == new[0]]
+    return now if resized or len(corrected) > len(then["days"]) / 10 else then
 
 
 @Cached
@@ -78,10 +83,10 @@ def backtest(
 @Cached
 def train_predictor(
     out: Path,
-    occasion: list[Any],
+    occasion: dict[str, Any],
     tested: Step,
     settings: PredictionSettings,
-    basis: list[Any],
+    basis: dict[str, Any],
     *,
     shop: Prepared,
     intents: Step,

@@ -104,6 +104,29 @@ def test_a_standing_predictor_is_trained_again_for_a_new_category_or_much_growth
     assert first < second < trained("c.parquet", crowd.vstack(visitors("c", 3)))
 
 
+def test_a_corrected_orders_file_and_a_finished_line_reach_a_standing_predictors_scores(server, events, tmp_path):
+    bought = events.filter(event="purchase").select("order_id", "category")
+    bought.with_columns(pl.col("category").shift(1, fill_value="tents")).write_csv(orders := tmp_path / "orders.csv")
+    last = events.head(1).with_columns(user_id=pl.lit("cut"), event=pl.lit("view"), url=pl.lit("/c/boots"))
+    text = events.vstack(last).select("user_id", "timestamp", "event", "order_id", "url").write_csv()
+    (log := tmp_path / "events.csv").write_text(text.removesuffix("boots\n"))
+    wrong = run(log, tmp_path / "w", intents=5, training_sample=4000, orders=[str(orders)])
+    bought.write_csv(orders)
+    right = run(log, tmp_path / "w")
+    assert right.model("train_predictor").key != wrong.model("train_predictor").key
+    log.write_text(text)
+    finished = run(log, tmp_path / "w")
+    assert finished.model("train_predictor").key == right.model("train_predictor").key
+    intents = [release["scores"].filter(visitor="cut")["intent"].item() for release in (right, finished)]
+    assert intents == [None, finished["intents"].filter(pl.col("name").str.starts_with("boots"))["intent"].item()]
+
+
+def test_a_relaunched_site_gets_new_intents(own_shop, events, tmp_path):
+    relaunched = later(events, 12).with_columns(pl.col("url").str.replace_all(r"([a-z]{3,})([^a-z=]|$)", "new${1}${2}"))
+    release = run(save(relaunched, tmp_path / "e.parquet"), own_shop, history_days=50)
+    assert release["intents"]["name"].n_unique() == len(release.summary["since"]["intents"]["born"]) == 5
+
+
 def test_a_young_shop_gains_intents_while_nine_in_ten_sessions_keep_theirs(server, events, tmp_path):
     releases = [
         run(save(events.filter(pl.col("timestamp").dt.ordinal_day() < day), tmp_path / "e.parquet"), tmp_path / "w")

@@ -136,7 +136,9 @@ def describe(scratch: Scratch, files: list[Path], is_whole: bool, settings: Shop
         )
         lines += [
             *(f"  {note}" for note in identity_notes(sources)),
-            f"Purchases: {counted['purchases']:,} events",
+            f"Purchases: {counted['purchases']:,} events"
+            if counted["purchases"]
+            else "Purchases: none is marked yet, by --purchase-url or by an event's name",
         ]
         pages = read_pages(scratch.pages, "url", "hits").drop_nulls()
         shapes = (

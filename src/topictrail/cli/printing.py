@@ -32,10 +32,11 @@ def print_summary(path: Path, is_new: bool) -> None:
         if table := artifacts.get(f"{topic}s", {}).get("rows"):
             lines += [
                 "",
-                f"{topic.capitalize()}s"
+                ("Intents, by share of buyers' visits" if topic == "intent" else "Themes")
                 + (f" (the largest {_MOST_TOPICS} of {len(table)})" if len(table) > _MOST_TOPICS else ""),
+                "   id  share  name",
             ]
-            lines += [f"  {row[topic]:>3}  {row['share']:>4.0%}  {row['name']}" for row in table[:_MOST_TOPICS]]
+            lines += [f"  {row[topic]:>3}  {row['share']:>5.0%}  {row['name']}" for row in table[:_MOST_TOPICS]]
     lines += ["", *(f"- {row['finding']}" for row in artifacts["findings"]["rows"])]
     latest = path.parents[1] / "latest"
     say("\n".join([*lines, "", f"Report: {latest / 'report.html'}", f"Tables: {latest}"]))

@@ -99,7 +99,9 @@ def audience(
     selection = selection or Selection()
     check_target(to, [selection.suppress] if selection.suppress else [])
     export(visitors := build_audience(Workspace.at(workspace), selection), to)
-    say(f"{counted(len(visitors), 'visitors')}, with {visitors['holdout'].sum():,} marked as the holdout: {to}")
+    say(f"{counted(len(visitors), 'visitors')}, likeliest first: {to}")
+    if held_out := visitors["holdout"].sum():
+        say(f"Leave the {held_out:,} marked as the holdout out of the campaign, to measure what it adds.")
 
 
 def serve(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
 from topictrail.models.compiling import in_parallel, one_blas_thread, spans
 from topictrail.models.recall import PURCHASE, Moments
@@ -30,9 +31,10 @@ def score_partition(
     Outlooks are left in the folder `memory`, and taken from an `earlier` one of this predictor where they still hold.
     """
     visits, visitors = Visits.load(partition), read(partition / "visitors.parquet")
+    matrix = page_matrix(pages, predictor.terms)
     first, stop = visits.visitor_starts[:-1], visits.visitor_starts[1:]
     moments = Moments(first, stop, np.maximum(visits.time[stop - 1], microseconds(as_of) if as_of else 0))
-    who, marks = visitors["who"].to_numpy(), _marks(visits, moments)
+    who, marks = visitors["who"].to_numpy(), _marks(visits, moments, matrix)
 
     places, remembered = np.full(len(who), -1), []
     if earlier:
@@ -43,7 +45,6 @@ def score_partition(
             remembered = [Outlook(*fields)]
     changed = np.flatnonzero(places < 0)
     places[changed] = sum(len(part.intent) for part in remembered) + np.arange(len(changed))
-    matrix = page_matrix(pages, predictor.terms)
 
     def outlook_of(rows: slice) -> Outlook:
         some = visits.of(changed[rows])
@@ -68,13 +69,15 @@ def score_partition(
     return visitors.select("visitor", **_columns(scores, moments, predictor.categories))
 
 
-def _marks(visits: Visits, moments: Moments) -> np.ndarray:
+def _marks(visits: Visits, moments: Moments, pages: csr_array) -> np.ndarray:
     """A hash of all that each visitor's outlook depends on: their events, and the hours since the last and an order."""
     purchases = np.r_[0, np.flatnonzero(visits.kind == PURCHASE)]
     last_purchase = np.maximum(purchases[np.searchsorted(purchases, moments.stop) - 1], moments.first)
     bought = visits.kind[last_purchase] == PURCHASE
     idle, since = (in_bands((moments.as_of - visits.time[at]) / 3600e6) for at in (moments.stop - 1, last_purchase))
-    events = np.add.reduceat(mixed(4 * visits.time + visits.kind), moments.first)
+    # By content, since pages are numbered afresh each night.
+    contents = np.diff(np.cumulative_sum(mixed(pages.indices + 1), include_initial=True)[pages.indptr]).view(np.int64)
+    events = np.add.reduceat(mixed(4 * visits.time + visits.kind + contents[visits.page]), moments.first)
     return events + mixed(idle) + 2 * mixed(since * bought)
 
 

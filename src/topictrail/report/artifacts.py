@@ -41,5 +41,5 @@ def describe_artifacts(release: Release) -> dict[str, dict[str, Any]]:
 
 def _with_terms(release: Release, topic: str, terms: pl.DataFrame) -> list[dict[str, Any]]:
     leading = terms.group_by(topic).agg(leading=pl.col("term").head(8).str.join(", "))
-    table = release.table(f"{topic}s").join(leading, on=topic).sort("share", descending=True)
+    table = release.table(f"{topic}s").join(leading, on=topic).sort("share", topic, descending=[True, False])
     return table.select(topic, "name", pl.col("share").round(3), "leading").to_dicts()

@@ -40,11 +40,14 @@ def prediction_findings(release: Release) -> Iterator[str]:
         yield f"Purchase probabilities are untested, because {tested['purchase']['untested']}."
     else:
         winner, rival = tested["purchase"]["winner"], best_rival("purchase", "average precision")
+        if winner.startswith(_OURS):
+            comparison = f"{rival['value']:.3f} from recency and frequency alone"
+        else:
+            comparison = f"{figure('purchase', _OURS, 'average precision'):.3f} when pages and intents were used too"
         yield (
             f"The tenth of visits that scored highest led to a purchase within {prediction['horizon_days']:g} days "
             f"{figure('purchase', winner, 'top-decile lift'):.1f} times as often as the average visit. "
-            f"Average precision was {figure('purchase', ours('purchase'), 'average precision'):.3f}, "
-            f"against {rival['value']:.3f} from recency and frequency alone."
+            f"Average precision was {figure('purchase', winner, 'average precision'):.3f}, against {comparison}."
         )
     if "untested" in tested["category"]:
         yield f"Predicted categories are untested, because {tested['category']['untested']}."
@@ -58,7 +61,7 @@ def prediction_findings(release: Release) -> Iterator[str]:
     for outcome, method in served.items():
         if not method.startswith(_OURS) and (outcome == "purchase" or len(release.table("intent_categories"))):
             why = "did best" if method == tested[outcome]["winner"] else "is all that so few orders allow"
-            yield f"The {outcome} scores come from a simple rule, “{method}”, which {why}."
+            yield f"The {outcome} scores come from a simpler method, “{method}”, which {why}."
     if len(gains := results.filter(method="gain from intents")):
         if len(helped := gains.filter(pl.col("low") > 0)):
             amounts = (f"{row['value']:.3f} to {row['measure']}" for row in helped.iter_rows(named=True))
@@ -78,6 +81,9 @@ def change_sentences(release: Release) -> Iterator[str]:
         if name in since
     ]
     yield f"Since release {since['release']}: {', '.join(counts)}."
+    tested = release.summary.get("prediction", {}).get("backtest", {})
+    if "cut_off" in tested and tested["as_of"][:10] != str(release.summary["as_of"])[:10]:
+        yield f"Predictions were last tested with the data up to {tested['as_of'][:10]}."
     for topics in ("intents", "themes"):
         if not (change := since.get(topics)):
             continue
@@ -117,7 +123,7 @@ def _intent_findings(release: Release) -> Iterator[str]:
     if len(judged) > 1:
         low, high = judged.row(0, named=True), judged.row(-1, named=True)
         yield (
-            f"Visitors after “{high['name']}” buy most often: {high['conversion']:.1%} have ordered, "
+            f"Visitors whose intent is “{high['name']}” buy most often: {high['conversion']:.1%} have ordered, "
             f"against {low['conversion']:.1%} for “{low['name']}”."
         )
     # Three standard errors, since it is the largest of many differences.
@@ -133,7 +139,7 @@ def _intent_findings(release: Release) -> Iterator[str]:
 
 
 def _theme_findings(release: Release) -> Iterator[str]:
-    themes = release.table("themes").sort("share", descending=True)
+    themes = release.table("themes").sort("share", "theme", descending=[True, False])
     if themes.is_empty():
         return
     unit = "sessions" if release.summary["kind"] == "shop" else "documents"

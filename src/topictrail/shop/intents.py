@@ -97,9 +97,10 @@ def fit_intents(
     if shape.dummy_tokens:
         steps, terms = with_dummy_tokens(steps, grid, shape), pl.concat([terms, pl.Series([DUMMY])])
     before = lineage.realigned(earlier.components, earlier.terms, terms) if earlier else None
-    start = before if before is not None and len(before) <= count and not refit else None
+    # An intent whose pages have all gone, as when a site is relaunched, is nothing to start from.
+    start = before[before.sum(axis=1) > 0.05] if before is not None and len(before) <= count and not refit else None
     model = TopicTracker(count, settings.method, random_state=settings.seed, state_mb=int(256 * memory_gb))
-    # Whoever changes a setting wants to see its whole effect at once.
+    # Whoever changes how intents are fitted wants to see its whole effect at once.
     carries_on = start is not None and last.get("settings") == made_with
     if start is not None and carries_on and len(start) == count:
         _carry_on(model, steps, start, on_progress)

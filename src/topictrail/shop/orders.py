@@ -47,10 +47,12 @@ def find_orders(
     orders.write_parquet(out / "orders.parquet")
     unmatched = filed.filter(pl.col("purchase").is_null()).unique("filed", keep="first", maintain_order=True)
     unmatched.select("file", "line", "time", order="order_id").write_parquet(out / "unmatched_orders.parquet")
+    days = orders.group_by(pl.col("time").dt.date(), maintain_order=True).agg("category")
     return {
         "orders": len(orders),
         "with_category": orders["category"].count(),
         "categories": digest(orders["category"].drop_nulls().unique().sort().to_list()),
+        "days": {str(day): [len(sold), digest(sold)] for day, sold in days.rows()},
         "filed": filed["filed"].n_unique(),
         "unmatched": len(unmatched),
     }

@@ -64,9 +64,9 @@ def split_urls(
     hits = np.bincount(numbers[0], numbers[1], len(stated)).astype(np.int64)
     present = stated.with_row_index("place").filter(hits > 0)
     order = present.select(pl.col("place").sort_by(_used(present))).to_series().to_numpy()
-    renumbered = np.zeros(len(stated), np.int32)
-    renumbered[order] = np.arange(len(order))
-    numbers[0] = renumbered[numbers[0]]
+    number_of = np.zeros(len(stated), np.int32)
+    number_of[order] = np.arange(len(order))
+    numbers[0] = number_of[numbers[0]]
     save_arrays(out, numbers=numbers, batch_starts=np.cumsum([0, *(part.shape[1] for part in by_batch)]))
 
     table = read_catalogue(Path(settings.catalogue) if settings.catalogue else None, settings)

@@ -101,7 +101,7 @@ class Workspace:
         return next(reversed(self.releases()), None)
 
     def last_cached(self, name: str, partition: int = 0) -> Step | None:
-        """The newest release's result of a step, if the cache still has it."""
+        """The newest release's result of a step, if the cache still has it. A release lists partitions in order."""
         newest = self.newest()
         folders = [folder for folder in (newest.state["cache"] if newest else ()) if folder.startswith(f"{name}-")]
         if partition < len(folders) and (path := self.cache / folders[partition]).is_dir():
