@@ -103,9 +103,10 @@ class Run:
         watcher.get()(task.name.replace("-", " ").capitalize(), None)
         started = time.perf_counter()
         yield
+        if time.perf_counter() - started > 1:
+            heap.release_freed()
         self.seconds[task.name] += time.perf_counter() - started
         self.tasks += runs
-        heap.release_freed()
 
 
 @contextmanager

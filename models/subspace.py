@@ -7,7 +7,6 @@ from topictrail.models.compiling import in_parallel, spans
 from topictrail.models.lanes import padded_rows, zero_rows
 from topictrail.models.products import add_back, project, there_and_back
 
-_ITERATIONS = 5
 _ROWS_AT_ONCE = 2048
 _STARTING_DOCUMENTS = 10_000
 
@@ -83,14 +82,15 @@ def _iterate(
     matrix: csr_array, image: np.ndarray, level: np.ndarray | None, mean: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """A basis, and its image under `matrix.T @ matrix`, less the part along `level` or the part that `mean` makes."""
-    for iteration in range(_ITERATIONS):
+    rounds = 5 if mean is None else 4  # The more documents, the further their subjects stand out from the noise.
+    for iteration in range(rounds):
         basis = times(image, _whitener(gram_of(image)))
         image = there_and_back(matrix, basis)
         if level is not None:
             _subtract(image, level, level @ image)
         if mean is not None:
             _subtract(image, mean, mean @ basis)
-        if 0 < iteration < _ITERATIONS - (mean is not None):  # Nystrom's form needs the last image as it is.
+        if 0 < iteration < rounds - (mean is not None):  # Nystrom's form needs the last image as it is.
             # Taking off half the least energy in the basis makes what lies below it die away faster.
             image -= basis[:, -1] @ image[:, -1] / 2 * basis
     return basis, image

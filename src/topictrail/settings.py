@@ -50,7 +50,7 @@ Encoding = Annotated[str, AfterValidator(_encoding)]
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
 
     def part(self, group: "type[Group]") -> "Group":
         """Only the settings of one group."""

@@ -10,7 +10,7 @@ from topictrail.models.compiling import in_parallel
 from topictrail.models.splitting import number_chunks
 from topictrail.readers.distinct import factorise
 
-_BYTES_AT_ONCE = 4_000_000
+_BYTES_AT_ONCE = 8_000_000
 
 
 class Chunks(NamedTuple):
