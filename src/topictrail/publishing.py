@@ -1,7 +1,6 @@
 """Write a release, whole, and only then make it the latest."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -81,11 +80,9 @@ def present(workspace: Workspace, folder: Path, summary: dict[str, Any]) -> None
             table = table if "suggested_name" in table else table.with_columns(suggested_name="name")
             given = pl.col(topic).cast(pl.String).replace_strict(names, default=None, return_dtype=pl.String)
             rewrite(folder / f"{topic}s.parquet", table.with_columns(name=pl.coalesce(given, "suggested_name")))
-    with ThreadPoolExecutor(1) as pool:  # Drawing a chart starts a JavaScript engine, which needs no Python.
-        artifacts = pool.submit(describe_artifacts, release)
-        with replacing(folder / "report.html") as report:
-            report.write_text(render_report(release), "utf-8")
-        write_json(folder / "artifacts.json", artifacts.result())
+    write_json(folder / "artifacts.json", describe_artifacts(release))
+    with replacing(folder / "report.html") as report:
+        report.write_text(render_report(release), "utf-8")
 
 
 def name_topic(workspace: Workspace, topic: str, number: int, name: str) -> Release:
