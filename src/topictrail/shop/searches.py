@@ -32,9 +32,7 @@ def tally_searches(partitions: list[Path], pages: Path, url_encoding: str) -> pl
     visitors, buyers = np.zeros(len(distinct), np.int64), np.zeros(len(distinct), np.int64)
     for visits in map(Visits.load, partitions):
         events = np.flatnonzero((phrase_of >= 0)[visits.page])
-        owner = np.repeat(
-            np.arange(len(visits.visitor_starts) - 1), np.diff(np.searchsorted(events, visits.visitor_starts))
-        )
+        owner = visits.owners_of(events)
         purchases = np.append(np.flatnonzero(visits.kind == PURCHASE), len(visits.kind))
         bought = purchases[np.searchsorted(purchases, events)] < visits.visitor_starts[owner + 1]
         pairs = pl.DataFrame({"owner": owner, "phrase": phrase_of[visits.page[events]], "bought": bought})

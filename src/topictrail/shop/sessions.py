@@ -71,8 +71,9 @@ def split_sessions(
 
     visits = Visits(*events[1:4], _evidence(events, pages), starts, _starts(np.diff(events.who) != 0, len(events.who)))
     save_arrays(out, **visits._asdict())
-    names = stored["visitor"].gather(events.row[visits.visitor_starts[:-1]])
-    pl.DataFrame([names, pl.Series("who", events.who[visits.visitor_starts[:-1]])]).write_parquet(
+    firsts = visits.visitor_starts[:-1]
+    names = stored["visitor"].gather(events.row[firsts])
+    pl.DataFrame([names, pl.Series("who", events.who[firsts])]).write_parquet(
         out / "visitors.parquet", compression="lz4"
     )
     _sessions(visits, names).write_parquet(out / "sessions.parquet", compression="lz4")
@@ -84,11 +85,12 @@ def split_sessions(
         page=visits.page[bought],
         evidence_before=bought - np.searchsorted(np.flatnonzero(~visits.evidence), bought),
     ).write_parquet(out / "purchases.parquet", compression="lz4")
-    pl.concat(dropped).write_parquet(out / "dropped.parquet")
+    left_out = pl.concat(dropped)
+    left_out.write_parquet(out / "dropped.parquet")
     return {
         "visitors": len(names),
         "sessions": len(starts) - 1,
-        "dropped": Counter(dict(pl.concat(dropped)["reason"].value_counts().rows())),
+        "dropped": Counter(dict(left_out["reason"].value_counts().rows())),
     }
 
 

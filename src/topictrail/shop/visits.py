@@ -49,8 +49,12 @@ class Visits(NamedTuple):
 
     def owners(self) -> np.ndarray:
         """Each session's visitor."""
-        sessions = np.diff(np.searchsorted(self.session_starts, self.visitor_starts))
-        return np.repeat(np.arange(len(sessions)), sessions)
+        return self.owners_of(self.session_starts[:-1])
+
+    def owners_of(self, events: np.ndarray) -> np.ndarray:
+        """The visitor of each of these events, which are given in order."""
+        each = np.diff(np.searchsorted(events, self.visitor_starts))
+        return np.repeat(np.arange(len(each)), each)
 
     def activity_counts(self, starts: np.ndarray, stops: np.ndarray, pages: csr_array) -> csr_array:
         """One row of activity counts for each run of events."""
