@@ -14,7 +14,7 @@ from benchmarks.pipeline import PLAIN, time_commands
 from benchmarks.timing import TOPICTRAIL, measured, ratio, table, timed
 from topictrail import simulator
 from topictrail.flows.server import prefect_server
-from topictrail.readers.events import to_events
+from topictrail.events.normaliser import to_events
 from topictrail.readers.sources import open_events
 from topictrail.settings import ReadSettings
 

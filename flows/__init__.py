@@ -1,6 +1,3 @@
-"""Prefect flows: wiring only."""
+"""The two Prefect flows, their deployments, and Prefect's server."""
 
-import topictrail.tasks  # noqa: F401 - turns Prefect's analytics off before any flow imports it
-from topictrail.flows import heap
-
-heap.share_between_threads()
+import topictrail.tasks  # noqa: F401 - imports Prefect quietly, before any flow does

@@ -1,7 +1,9 @@
-"""Run a flow from the terminal, with a progress bar in place of Prefect's log."""
+"""Run a flow from the terminal or from Python, with a progress bar in place of Prefect's log."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -9,56 +11,74 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
+from topictrail.errors import InputError
+from topictrail.flows.forms import as_parameters
 from topictrail.flows.server import await_records, prefect_server, users_server
-from topictrail.workspace.folder import Kind
+from topictrail.readers.paths import absolute, find_files
+from topictrail.settings import Changes, WorkspaceSettings
+from topictrail.tasks.progress import watcher
+from topictrail.workspace.folder import Workspace
+from topictrail.workspace.release import RunOutcome
 
-_FLOWS = {"shop": ("shop", "track_intents"), "documents": ("documents", "track_themes")}
-_HEAVY_MODULES = {
-    "shop": ["shop.ingest", "shop.orders", "prediction.backtest", "prediction.batch", "publishing"],
-    "documents": ["documents.fitting", "publishing"],
-}
+_FLOWS = {"shop": "track_intents", "documents": "track_themes"}
 
 
-def launch(kind: Kind, **parameters: Any) -> tuple[Path, bool]:
-    """The release, and whether this run made it."""
+def launch(
+    kind: type[WorkspaceSettings],
+    inputs: Sequence[str | Path],
+    workspace: str | Path,
+    changes: Changes,
+    **options: bool,
+) -> RunOutcome:
+    """Run the flow for a `kind` of workspace. Mistakes that can be seen at once do not wait for Prefect's server."""
+    parameters: dict[str, Any] = as_parameters(changes, kind)
+    folder = Workspace.at(workspace)
+    if not folder.latest(kind.kind) and not inputs:
+        raise InputError("Give the files, folders or globs to read. `topictrail demo` needs none.")
+    find_files([*inputs, *parameters["settings"].get("orders", [])])
+    load, is_temporary = partial(import_module, f"topictrail.flows.{kind.kind}"), not users_server()
+    with _progress_bar(), prefect_server(meanwhile=load), _quiet_console():
+        flow = getattr(load(), _FLOWS[kind.kind])
+        state = flow(absolute(inputs), folder.path, **parameters, **options, return_state=True)
+        outcome = state.result()
+        if is_temporary:
+            await_records(state.state_details.flow_run_id, outcome.tasks)
+    return outcome
+
+
+@contextmanager
+def _progress_bar() -> Iterator[None]:
     console = Console(stderr=True)
     columns = SpinnerColumn(), TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         row = bar.add_task("Starting Prefect", total=None)
-        is_temporary = not users_server()
-        with prefect_server(meanwhile=_preparations(kind)):
-            from topictrail.tasks.artifacts import watcher
 
-            def show(doing: str, done: float | None) -> None:
-                bar.tasks[row].total = None if done is None else 1
-                bar.update(row, description=doing, completed=done or 0)
+        def show(task: str | None, done: float | None) -> None:
+            bar.tasks[row].total = None if done is None else 1
+            bar.update(row, description=task and task.replace("-", " ").capitalize(), completed=done or 0)
 
-            module, name = _FLOWS[kind]
-            flow = getattr(import_module(f"topictrail.flows.{module}"), name)
-            _silence_console()
-            watcher.set(show)
-            state = flow(**parameters, return_state=True)
-            outcome = state.result()
-            if is_temporary:
-                await_records(state.state_details.flow_run_id, outcome.tasks)
-    return outcome.release, outcome.is_new
+        token = watcher.set(show)
+        try:
+            yield
+        finally:
+            watcher.reset(token)
 
 
-def _preparations(kind: Kind) -> Iterator[Callable[[], Any]]:
-    for module in (f"flows.{_FLOWS[kind][0]}", *_HEAVY_MODULES[kind]):
-        yield lambda module=module: import_module(f"topictrail.{module}")  # type: ignore[misc]
-    from topictrail.models.warm_up import rehearsals
+@contextmanager
+def _quiet_console() -> Iterator[None]:
+    """Keep Prefect's log off the terminal. It still reaches the UI."""
 
-    yield from rehearsals(kind == "shop")
-    if kind == "shop":
-        from topictrail.report.charts import Chart
+    def from_elsewhere(record: logging.LogRecord) -> bool:
+        return not record.name.startswith("prefect")
 
-        yield Chart({"mark": "bar", "data": {"values": []}}).png
-
-
-def _silence_console() -> None:
-    """The log still reaches Prefect's UI."""
-    for logger in (logging.getLogger(), *map(logging.getLogger, list(logging.root.manager.loggerDict))):
-        for handler in logger.handlers:
-            if isinstance(handler, logging.StreamHandler):
-                handler.setLevel(logging.CRITICAL + 1)
+    loggers = [logging.getLogger(), *map(logging.getLogger, list(logging.root.manager.loggerDict))]
+    consoles = {
+        handler for logger in loggers for handler in logger.handlers if isinstance(handler, logging.StreamHandler)
+    }
+    for handler in consoles:
+        handler.addFilter(from_elsewhere)
+    try:
+        yield
+    finally:
+        for handler in consoles:
+            handler.removeFilter(from_elsewhere)

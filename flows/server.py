@@ -1,81 +1,58 @@
-"""Prefect's server, for as long as a command needs one, unless the user has their own."""
+"""Prefect's server, for as long as a command needs one, unless the user has their own.
 
+This is the one module that uses names outside Prefect's public interface: `create_app` and `EventsWorker`.
+Run as a program, it is that server.
+"""
+
+import gc
 import os
 import select
 import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
+from prefect import get_client
+from prefect.logging.handlers import APILogHandler
+from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+
 from topictrail.errors import InputError
+from topictrail.tasks.analytics import analytics_off
 
 _START_SECONDS = 300
 _RECORDING_SECONDS = 10
 
 
 def users_server() -> str | None:
-    from prefect.settings import get_current_settings
-
     return get_current_settings().api.url
 
 
 @contextmanager
-def prefect_server(port: int | None = None, meanwhile: Iterable[Callable[[], Any]] = ()) -> Iterator[str]:
-    """The API's address. With a `port`, a server that we start has its UI and its scheduler too.
+def prefect_server(port: int | None = None, meanwhile: Callable[[], Any] = lambda: None) -> Iterator[str]:
+    """Yield the API's address. With a `port`, a server that we start has its UI and its scheduler too.
 
-    `meanwhile` is work that would have to be done anyway, and is done while the server starts.
+    `meanwhile` is called while the server starts.
     """
-    from prefect.settings import PREFECT_API_URL, temporary_settings
-
-    if own := users_server():
-        with _answering(own):
-            yield own
-        return
-    try:
-        listener = socket.create_server(("127.0.0.1", port or 0))
-    except OSError:
-        raise InputError(
-            f"Port {port} is in use. Choose another with --port, or set PREFECT_API_URL to that server."
-        ) from None
-    with listener, tempfile.TemporaryFile() as log:
-        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "topictrail.flows.server_process",
-            str(listener.fileno()),
-            "full" if port else "temporary",
-        ]
-        # It ends when its input closes, which even a killed parent cannot fail to do.
-        with subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            pass_fds=[listener.fileno()],
-            start_new_session=True,
-        ) as process:
-            assert process.stdin
-            assert process.stdout
-            _await_start(process.stdout, log, iter(meanwhile))
-            try:
-                with temporary_settings({PREFECT_API_URL: f"{address}/api"}):
-                    yield f"{address}/api"
-            finally:
-                _flush_clients()
-                process.stdin.close()
-                process.wait()
+    with analytics_off():
+        if address := users_server():
+            with get_client(sync_client=True) as client:
+                if error := client.api_healthcheck():
+                    raise InputError(
+                        f"No Prefect server answers at {address} ({error}). Start it, or unset PREFECT_API_URL."
+                    )
+            yield address
+        else:
+            with _own_server(port, meanwhile) as address, temporary_settings({PREFECT_API_URL: address}):
+                yield address
 
 
 def await_records(flow_run: Any, tasks: int) -> None:
-    """The server records tasks in the background, and loses those that it has not reached when it stops."""
-    from prefect import get_client
-
+    """Wait until the server has recorded a run's tasks. It works in the background, and a stop loses the rest."""
     _flush_clients()
     finished = {
         "flow_runs": {"id": {"any_": [str(flow_run)]}},
@@ -87,29 +64,94 @@ def await_records(flow_run: Any, tasks: int) -> None:
             time.sleep(0.05)
 
 
+@contextmanager
+def _own_server(port: int | None, meanwhile: Callable[[], Any]) -> Iterator[str]:
+    try:
+        listener = socket.create_server(("127.0.0.1", port or 0))
+    except OSError:
+        raise InputError(
+            f"Port {port} is in use. Choose another with --port, or set PREFECT_API_URL to that server."
+        ) from None
+    address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    defaults = {
+        "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": address,  # By default any web page may call the API.
+        "PREFECT_SERVER_UI_API_URL": "/api",
+        "PREFECT_SERVER_UI_ENABLED": str(bool(port)),
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": get_current_settings().server.ui.static_directory
+        or str(get_current_settings().home / "ui"),
+    }
+    with (
+        listener,
+        tempfile.TemporaryFile() as log,
+        # It ends when its input closes, which even a killed parent cannot fail to do.
+        subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, str(listener.fileno()), "full" if port else "temporary"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            env=defaults | dict(os.environ),
+            pass_fds=[listener.fileno()],
+            start_new_session=True,
+        ) as process,
+    ):
+        assert process.stdout
+        meanwhile()
+        _await_start(process.stdout, log)
+        try:
+            yield f"{address}/api"
+        finally:
+            _flush_clients()
+
+
 def _flush_clients() -> None:
     from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
 
     EventsWorker.drain_all(timeout=_RECORDING_SECONDS)
-    APILogWorker.drain_all(timeout=_RECORDING_SECONDS)
+    APILogHandler().flush()
 
 
-def _await_start(signal: IO[bytes], log: IO[bytes], meanwhile: Iterator[Callable[[], Any]]) -> None:
-    while not select.select([signal], [], [], 0)[0] and (work := next(meanwhile, None)):
-        work()
+def _await_start(signal: IO[bytes], log: IO[bytes]) -> None:
     if not select.select([signal], [], [], _START_SECONDS)[0] or not os.read(signal.fileno(), 1):
         log.seek(0)
         cause = (log.read().decode(errors="replace").strip().splitlines() or ["no answer"])[-1]
         raise InputError(f"Prefect's server did not start ({cause}). Check PREFECT_HOME, or set PREFECT_API_URL.")
 
 
-@contextmanager
-def _answering(address: str) -> Iterator[None]:
-    """The client that asks is the one that a flow goes on to use."""
-    from prefect.context import SyncClientContext
+def _serve(descriptor: int, temporary: bool) -> None:
+    """Serve on the socket that the parent hands over, say so on the output, and stop when the input closes."""
+    ready = os.dup(sys.stdout.fileno())
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    gc.disable()  # Until it is up: starting makes millions of objects, and no garbage.
+    import uvicorn
+    from filelock import FileLock
+    from prefect.server.api.server import create_app
+    from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-    with SyncClientContext.get_or_create() as context:
-        if error := context.client.api_healthcheck():
-            raise InputError(f"No Prefect server answers at {address} ({error}). Start it, or unset PREFECT_API_URL.")
-        yield
+    home = get_current_settings().home
+    home.mkdir(parents=True, exist_ok=True)
+    starting = FileLock(home / "topictrail-start.lock", thread_local=False)  # Two first runs would race to migrate.
+
+    def announce() -> None:
+        while not server.started:
+            time.sleep(0.02)
+        gc.freeze()
+        gc.enable()
+        starting.release()
+        os.write(ready, b"!")
+
+    starting.acquire()
+    app = TrustedHostMiddleware(create_app(ephemeral=temporary, final=True), ["127.0.0.1", "localhost"])
+    server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on"))
+    threading.Thread(target=announce, daemon=True).start()
+    server.run([socket.socket(fileno=descriptor)])
+
+
+def _end_with_parent() -> None:
+    """Exit at once: what is committed is safe in SQLite, and a graceful stop takes seconds."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _serve(int(sys.argv[1]), sys.argv[2] == "temporary")

@@ -25,7 +25,7 @@ whole as (
         purchase,
         any_value(order_id) as order_id,
         min(time) as time,
-        min(evidence_before) as evidence_before,
+        min(browsed_before) as browsed_before,
         list_sort(list(product || ' ' || coalesce(revenue, 0))) as content,
         bool_and(product = '' and revenue is null) as is_bare
     from lines
@@ -40,7 +40,7 @@ firsts as (
         not coalesce(
             order_id is null
             and content = lag(content) over history
-            and evidence_before = lag(evidence_before) over history
+            and browsed_before = lag(browsed_before) over history
             and time - lag(time) over history <= to_microseconds($gap),
             false
         )

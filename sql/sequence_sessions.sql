@@ -14,5 +14,5 @@ from spans
 join sessions using (visitor)
 where start <= until
     -- The order's own session always counts. Another needs more after the last order than a reload of it.
-    and ("end" >= until or after is null or last_evidence > after)
+    and ("end" >= until or after is null or last_browsed > after)
 order by sequence, back

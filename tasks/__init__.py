@@ -1,13 +1,6 @@
-"""Prefect tasks: thin, cached steps, and artifacts."""
+"""The stages of the flows: which tasks each runs, and whether its model stands."""
 
-import os
+from topictrail.tasks.analytics import analytics_off
 
-# Prefect sends analytics from its import onward, in workers too, unless it finds these first.
-for _name, _value in {
-    "DO_NOT_TRACK": "1",
-    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
-    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
-    "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
-}.items():
-    os.environ.setdefault(_name, _value)
+with analytics_off():
+    import prefect  # noqa: F401 - its first import would send an event

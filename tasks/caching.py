@@ -1,85 +1,107 @@
-"""Make a function that fills a folder into a Prefect task that is cached by content."""
+"""Run cached functions as Prefect tasks, which show in its UI, are retried, and can go to a cluster."""
 
 import errno
+import inspect
+import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import is_dataclass
+from functools import cache, partial
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec
+from typing import Any
 
-from prefect import Task, task
+from prefect import Task
 from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed, State
+from prefect.task_runners import TaskRunner
 
-from topictrail.workspace.steps import Step, build
+from topictrail.tasks.progress import progress_artifact, watcher
+from topictrail.workspace.cache import Item, Runner, TaskResult
 
-Arguments = ParamSpec("Arguments")
-_LASTING = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS}
+_PERMANENT = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS}
 
 
-def is_passing(_task: object, _run: object, state: State) -> bool:
-    """A network drive's hiccup is worth another try. Bad input and a full disk are not."""
+class PrefectRunner(Runner):
+    def __init__(self, cache: Path, task_runner: TaskRunner[Any], most_tasks: int) -> None:
+        """Calls that are distributed are grouped into `most_tasks` Prefect tasks, since each has a fixed cost."""
+        super().__init__(cache)
+        self._task_runner, self._most_tasks = task_runner, most_tasks
+        self.seconds: dict[str, float] = defaultdict(float)
+        self.computed: set[str] = set()
+        """The names of the tasks that did more than find their result in the cache."""
+        self.tasks = 0
+
+    def execute(self, task: Callable[..., Any], call: "partial[Item]") -> Item:
+        """Run in this thread, where a cancellation can interrupt it."""
+        with self._timed(task, 1) as results:
+            results += _prefect_task(task)(**_parameters([call]), return_state=True).result()
+        return results[0]
+
+    def distribute(self, task: Callable[..., Any], calls: "list[partial[Item]]") -> list[Item]:
+        if not (count := min(len(calls), self._most_tasks)):
+            return []
+        edges = pairwise(len(calls) * group // count for group in range(count + 1))
+        with self._timed(task, count) as results:
+            futures = [self._task_runner.submit(_prefect_task(task), _parameters(calls[a:b])) for a, b in edges]
+            results += [result for future in futures for result in future.result()]
+        return results
+
+    @contextmanager
+    def _timed(self, task: Callable[..., Any], runs: int) -> Iterator[list[Any]]:
+        name, started, results = _prefect_task(task).name, time.perf_counter(), list[Any]()
+        watcher.get()(name, None)
+        yield results
+        self.seconds[name] += time.perf_counter() - started
+        self.tasks += runs
+        if not _all_cached(results):
+            self.computed.add(name)
+
+
+def is_transient(_task: object, _run: object, state: State) -> bool:
+    """Say whether a task's failure is worth another try, as a network drive's is. Bad input and a full disk are not."""
     fault = state.data
-    return isinstance(fault, OSError) and not is_lasting(fault)
-
-
-def is_lasting(fault: OSError) -> bool:
     # Polars gives the number only in its message.
-    return fault.errno in _LASTING or any(f"os error {number})" in str(fault) for number in _LASTING)
+    return isinstance(fault, OSError) and not any(
+        fault.errno == n or f"os error {n})" in str(fault) for n in _PERMANENT
+    )
 
 
-def retried(name: str, description: str | None = None) -> Callable[[Callable[..., Any]], Task[..., Any]]:
+@cache
+def _prefect_task(task: Callable[..., Any]) -> Task[..., Any]:
     """Prefect's own cache is off: it cannot see a change to a file, a helper or a query."""
-    return task(
-        name=name,
-        description=description,
+    return Task(
+        _make_calls,
+        name=task.__name__.replace("_", "-"),
+        description=inspect.getdoc(task),
         cache_policy=NO_CACHE,
         persist_result=False,
         retries=2,
         retry_delay_seconds=[1, 10],
-        retry_condition_fn=is_passing,
+        retry_condition_fn=is_transient,
     )
 
 
-Deferred = Callable[[], tuple[tuple[Any, ...], dict[str, Any]]]
+def _make_calls(calls: "list[partial[Any]]", upstream: list[TaskResult[Any]]) -> list[Any] | State:
+    with progress_artifact():
+        results = [call() for call in calls]
+    return Completed(name="Cached", data=results) if _all_cached(results) else results
 
 
-class Call(NamedTuple):
-    task: Task[..., Any]
-    arguments: Deferred
-    """Behind a function, where Prefect does not walk or rebuild them."""
-    upstream: list[Step]
-    """The steps among them, from which Prefect draws the run's graph."""
+def _parameters(calls: "list[partial[Any]]") -> dict[str, Any]:
+    """Prefect does not look inside a partial, so `upstream` repeats the results from which it draws the run's graph."""
+    arguments = (argument for call in calls for argument in (*call.args, *call.keywords.values()))
+    return {"calls": calls, "upstream": list(dict.fromkeys(_results_in(arguments)))}
 
 
-class Cached(Generic[Arguments]):
-    """Positional arguments are the step's ingredients, and keyword arguments its context: see `build`.
-
-    The context's `previous` is the step's own earlier result, which stands unless `refit` is set.
-    Its `shortcut` is an earlier result that saves work and changes nothing, so the key leaves it out.
-    """
-
-    def __init__(self, work: Callable[Concatenate[Path, Arguments], dict[str, Any] | None]) -> None:
-        def run(cache: Path, arguments: Deferred, upstream: list[Step]) -> Step | State:
-            ingredients, context = arguments()
-            standing = None if context.get("refit") else context.get("previous")
-            step = build(
-                cache,
-                work.__name__,
-                lambda out: work(out, *ingredients, **context),
-                ingredients,
-                context | {"shortcut": None},
-                standing,
-            )
-            return Completed(name="Cached", data=step) if step.cached else step
-
-        self.task = retried(work.__name__.replace("_", "-"), work.__doc__)(run)
-
-    def __call__(self, *ingredients: Arguments.args, **context: Arguments.kwargs) -> Call:
-        return Call(self.task, lambda: (ingredients, context), list(_steps_in([*ingredients, *context.values()])))
-
-
-def _steps_in(values: Iterable[Any]) -> Iterator[Step]:
+def _results_in(values: Iterable[Any]) -> Iterator[TaskResult[Any]]:
     for value in values:
-        if isinstance(value, Step):
+        if isinstance(value, TaskResult):
             yield value
-        elif isinstance(value, list | tuple):
-            yield from _steps_in(value)
+        elif isinstance(value, list) or is_dataclass(value):
+            yield from _results_in(value if isinstance(value, list) else vars(value).values())
+
+
+def _all_cached(results: list[Any]) -> bool:
+    return all(isinstance(result, TaskResult) and result.cached for result in results)

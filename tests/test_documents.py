@@ -8,7 +8,7 @@ import pytest
 from support import at, documents, run_themes, write
 from topictrail import InputError
 from topictrail.documents.tokens import recognise_languages, term_rule, word_matrix, words
-from topictrail.publishing import name_topic
+from topictrail.report.publishing import name_topic
 from topictrail.service.answers import Answers
 from topictrail.workspace.folder import Workspace
 

@@ -14,7 +14,7 @@ from benchmarks.preparation import prepare
 from support import BROWSER, at, line, write
 from topictrail import InputError
 from topictrail.readers import files, urls
-from topictrail.readers.activities import activity_rows, page_activities
+from topictrail.events.activities import activity_rows, page_activities
 
 
 @pytest.fixture

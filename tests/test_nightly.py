@@ -10,8 +10,8 @@ import pytest
 
 from support import command, everything_in, line, run, same_tables, write
 from topictrail import InputError, open_release, score_events
-from topictrail.erasure import forget
-from topictrail.publishing import name_topic
+from topictrail.api.erasure import forget
+from topictrail.report.publishing import name_topic
 from topictrail.readers import files
 from topictrail.shop import intents
 from topictrail.workspace.folder import Workspace

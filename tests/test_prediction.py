@@ -6,7 +6,7 @@ from sklearn.metrics import average_precision_score
 
 from support import command, run, write
 from topictrail import InputError, open_release, score_events
-from topictrail.audience import build_audience
+from topictrail.api.audience import build_audience
 from topictrail.models.scorer import Scorer
 from topictrail.prediction import measures
 from topictrail.prediction.examples import DAY

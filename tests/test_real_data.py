@@ -6,7 +6,7 @@ import pytest
 from benchmarks.corpora import table_one_words
 from benchmarks.preparation import prepare
 from support import BROWSER, run, run_themes
-from topictrail.models.topic_count import choose_topic_count
+from topictrail.models.ttm.selection import choose_topic_count
 from topictrail.shop.intents import modelled_steps
 
 SAMPLES = {

@@ -39,7 +39,7 @@ def test_logins_give_anonymous_visits_to_their_user_but_not_to_the_next_person()
 
 def test_purchases_count_each_line_and_each_reload_once():
     lines = table(
-        "visitor time evidence_before order_id item category revenue",
+        "visitor time browsed_before order_id item category revenue",
         ("a", at("10:00"), 1, "T1", "tent", "tents", 100.0),
         ("a", at("10:00"), 1, "T1", "mat", "mats", 20.0),
         ("a", at("15:00"), 4, "T1", "tent", "tents", 100.0),
@@ -102,7 +102,7 @@ def test_sequences_run_from_order_to_order_and_are_padded_or_cut_in_front():
         ("browser", "s7", "09:00", "09:10"),
     ]
     sessions = table("visitor session start end", *[(who, name, at(start), at(end)) for who, name, start, end in spans])
-    sessions = sessions.with_row_index("session_number").with_columns(partition_number=0, last_evidence="end")
+    sessions = sessions.with_row_index("session_number").with_columns(partition_number=0, last_browsed="end")
     orders = table("visitor order time", ("a", "T1", at("11:10")), ("a", "T2", at("13:10")))
     grid = query(
         "sequences",

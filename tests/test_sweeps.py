@@ -9,10 +9,10 @@ from scipy.optimize import minimize_scalar
 from scipy.sparse import csr_array
 from scipy.special import gammaln
 
-from topictrail.models.blocks import Block, cut
-from topictrail.models.lanes import padded_rows
-from topictrail.models.persistence import count_tables, own_strengths, shared_strength
-from topictrail.models.sweeps import WHOLE, sweep_cvb0, sweep_gibbs, unassigned_tokens
+from topictrail.models.ttm.blocks import Block, cut
+from topictrail.models.vectors import padded_rows
+from topictrail.models.ttm.hyperparameters import count_tables, own_strengths, shared_strength
+from topictrail.models.ttm.sweeps import WHOLE, sweep_cvb0, sweep_gibbs, unassigned_tokens
 
 
 def block_of(counts):

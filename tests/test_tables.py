@@ -8,7 +8,7 @@ import pytest
 from benchmarks.preparation import prepare
 from support import at, write
 from topictrail import InputError
-from topictrail.readers.spellings import parse_times
+from topictrail.readers.times import parse_times
 
 HEADER = "user_id,timestamp,event,item,category,order_id,revenue"
 CLEAN = [

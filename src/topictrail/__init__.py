@@ -4,20 +4,32 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from topictrail.api.releases import open_release
+    from topictrail.api.scores import score_events
+    from topictrail.api.tracking import track_intents, track_themes
     from topictrail.errors import InputError
-    from topictrail.models.estimators import IndependentTopicAnalysis, TopicTrackingModel
-    from topictrail.notebook import open_release
-    from topictrail.scoring import score_events
+    from topictrail.models.ita.model import IndependentTopicAnalysis
+    from topictrail.models.ttm.model import TopicTrackingModel
 
-__all__ = ["IndependentTopicAnalysis", "InputError", "TopicTrackingModel", "open_release", "score_events"]
+__all__ = [
+    "IndependentTopicAnalysis",
+    "InputError",
+    "TopicTrackingModel",
+    "open_release",
+    "score_events",
+    "track_intents",
+    "track_themes",
+]
 
 # Loaded on first use, so that `--help` waits for neither numba nor scikit-learn.
 _HOMES = {
-    "IndependentTopicAnalysis": "models.estimators",
+    "IndependentTopicAnalysis": "models.ita.model",
     "InputError": "errors",
-    "TopicTrackingModel": "models.estimators",
-    "open_release": "notebook",
-    "score_events": "scoring",
+    "TopicTrackingModel": "models.ttm.model",
+    "open_release": "api.releases",
+    "score_events": "api.scores",
+    "track_intents": "api.tracking",
+    "track_themes": "api.tracking",
 }
 
 

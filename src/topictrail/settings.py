@@ -1,27 +1,30 @@
-"""Every setting, grouped by the step that it affects, so that a change reruns only what depends on it."""
+"""Every setting, grouped by what it affects, and the one rule by which a run changes them."""
 
 import codecs
-import re
+import json
 import tomllib
+from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from topictrail.errors import InputError
 
 EventKind = Literal["view", "search", "cart", "purchase"]
+WorkspaceKind = Literal["shop", "documents"]
+Changes = Mapping[str, Any]
+"""The settings that a run names, with their new values as the user gave them."""
 
 
 def _pattern(pattern: str) -> str:
-    """Patterns run in Python for single requests, and in Polars for files. Pydantic has the same engine as Polars."""
+    """Check a pattern with Pydantic's regular expression engine, which is the one that Polars will run it on."""
     try:
-        re.compile(pattern)
         SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex"))
-    except (re.error, SchemaError) as error:
+    except SchemaError as error:
         raise ValueError(f"not a usable regular expression ({str(error).splitlines()[-1].strip()})") from None
     return pattern
 
@@ -40,20 +43,65 @@ def _zone(name: str) -> str:
         raise ValueError("not a time zone; try UTC or Europe/Berlin") from None
 
 
-def _position(column: Any) -> Any:
-    """The command line gives a number as text."""
-    return int(column) if isinstance(column, str) and column.isdecimal() else column
+def _number(value: Any) -> Any:
+    """Turn digits into a number, since the command line gives everything as text."""
+    return int(value) if isinstance(value, str) and value.isdecimal() else value
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | Path) else value
+
+
+def _absolute(path: Any) -> Any:
+    """Make a path absolute, since a later run may start in another folder."""
+    return str(Path(path).expanduser().absolute()) if isinstance(path, str | Path) else path
+
+
+def _without_defaults(schema: dict[str, Any]) -> None:
+    """Leave every field of Prefect's form blank. One that was filled in with its default would undo a kept setting."""
+    for field in schema["properties"].values():
+        field.pop("default", None)
 
 
 Pattern = Annotated[str, AfterValidator(_pattern)]
 Encoding = Annotated[str, AfterValidator(_encoding)]
+File = Annotated[str, BeforeValidator(_absolute)]
+
+
+class SettingChange(BaseModel):
+    name: str
+    before: JsonValue
+    after: JsonValue
+
+    def __str__(self) -> str:
+        return f"{self.name}: {shown(self.before)} to {shown(self.after)}"
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+        validate_default=True,
+        json_schema_extra=_without_defaults,
+    )
+
+    def updated(self, changes: Changes) -> Self:
+        """Return these settings with the `changes` made. A blank value brings back the default."""
+        values = self.model_dump() | dict(changes)
+        fields = type(self).model_fields
+        try:
+            return self.model_validate({n: v for n, v in values.items() if n not in fields or not is_blank(v)})
+        except ValidationError as error:
+            raise InputError(describe_problem(error)) from None
+
+    def changes_from(self, earlier: "Settings") -> list[SettingChange]:
+        before, after = earlier.model_dump(mode="json"), self.model_dump(mode="json")
+        return [SettingChange(name=n, before=before[n], after=after[n]) for n in after if before[n] != after[n]]
 
     def part(self, group: "type[Group]") -> "Group":
-        """Only the settings of one group."""
+        """Return one group of these settings, so that a task depends on no others."""
         return group.model_construct(**{name: getattr(self, name) for name in group.model_fields})
 
 
@@ -61,7 +109,7 @@ Group = TypeVar("Group", bound=Settings)
 
 
 class TableSettings(Settings):
-    columns: dict[str, Annotated[str | int, BeforeValidator(_position)]] = {}
+    columns: dict[str, Annotated[str | int, BeforeValidator(_number)]] = {}
     """Which column holds what, by header or by position from 1: --columns.time When, or a [columns] table."""
     encoding: Encoding = "utf-8"
     """The encoding of text files that have no byte-order mark."""
@@ -93,7 +141,7 @@ class ReadSettings(TableSettings):
 class ActivitySettings(TableSettings):
     url_encoding: Encoding = "utf-8"
     """The encoding of percent-escapes in URLs."""
-    catalogue: str | None = None
+    catalogue: File | None = None
     """A table of category, and item or URL pattern."""
 
 
@@ -113,16 +161,13 @@ class SeedSettings(Settings):
     """The same seed and input give the same results."""
 
 
-class SequenceSettings(Settings):
+class IntentSettings(SeedSettings):
     steps: int = Field(default=10, ge=2, le=50)
     """The sessions in a sequence, after padding."""
     dummy_tokens: int = Field(default=0, ge=0)
     """Tokens in a dummy session. The paper's have some; with 0 a dummy carries no evidence."""
-
-
-class IntentSettings(SeedSettings):
     intents: Annotated[int, Field(ge=2, le=1000)] | Literal["auto"] = "auto"
-    """The number of intents, or auto to choose it on held-out sessions."""
+    """The number of intents, or auto for a few distinct ones that held-out sessions bear out."""
     method: Literal["cvb0", "gibbs"] = "cvb0"
     """The Topic Tracking Model's inference: expected counts, or the paper's sampler."""
 
@@ -148,10 +193,8 @@ class DocumentThemeSettings(ThemeSettings):
 class PredictionSettings(SeedSettings):
     horizon_days: float = Field(default=7, gt=0)
     """The purchase probability is for this many days ahead."""
-    backtest_every_days: float = Field(default=7, ge=0)
-    """Repeat the backtest when the data has moved on by this much."""
     training_sample: int = Field(default=120_000, ge=1000)
-    """The most moments that predictors are trained, or tested, on."""
+    """The most examples that predictors are trained, or tested, on."""
 
 
 class TokenSettings(Settings):
@@ -169,7 +212,7 @@ class RunSettings(Settings):
 
     @property
     def jobs_at_once(self) -> int:
-        """Each job has threads of its own. A second fills the moments when the first is in Python."""
+        """How many tasks run together. Each has its own threads; a second works while the first is in Python."""
         return 2 if self.memory_gb >= 3 else 1
 
 
@@ -178,16 +221,18 @@ class ShopSettings(
     PredictionSettings,
     ThemeSettings,
     IntentSettings,
-    SequenceSettings,
     SessionSettings,
     ActivitySettings,
     ReadSettings,
 ):
     """Settings for a shop's logs."""
 
-    orders: list[str] = []
+    kind: ClassVar[WorkspaceKind] = "shop"
+    backtest_every_days: float = Field(default=7, ge=0)
+    """Repeat the backtest, and train the predictor again, when the data has moved on by this much."""
+    orders: Annotated[list[File], BeforeValidator(_listed)] = []
     """Files of order lines, which say what each purchase was."""
-    partitions: Literal[1, 2, 4, 8, 16, 32, 64, 128, 256] | None = None
+    partitions: Annotated[Literal[1, 2, 4, 8, 16, 32, 64, 128, 256], BeforeValidator(_number)] | None = None
     """Groups of visitors that are worked on separately. By default, as few as fit the memory."""
     dask_scheduler: str | None = None
     """The address of a Dask scheduler, to spread the work over its cluster."""
@@ -196,47 +241,46 @@ class ShopSettings(
 class DocumentSettings(RunSettings, DocumentThemeSettings, TokenSettings, TableSettings):
     """Settings for a collection of documents."""
 
-
-class Selection(Settings):
-    """Who goes into an audience."""
-
-    category: str | None = None
-    """Visitors with this among their three likeliest categories, ranked by the chance that they buy it."""
-    intent: int | None = None
-    """Visitors whose current intent has this id."""
-    min_probability: float = Field(default=0, ge=0, le=1)
-    """The least purchase probability, from 0 to 1."""
-    top: int | None = Field(default=None, ge=1)
-    """At most this many visitors."""
-    exclude_buyers_days: float = Field(default=7, ge=0)
-    """Leave out those who ordered in this many days before the data ends."""
-    suppress: Path | None = None
-    """A file of visitor ids to leave out: one a line, or a table with a visitor or user_id column."""
-    holdout: float = Field(default=0.1, ge=0, lt=1)
-    """The share to mark as a control group. A visitor stays on the same side from one export to the next."""
+    kind: ClassVar[WorkspaceKind] = "documents"
 
 
-def layered(kind: type[Group], remembered: dict[str, Any], config: Path | None, given: Settings | None) -> Group:
-    """Settings that were given override the config file's, which override the workspace's."""
-    values = remembered | (_read_config(config) if config else {})
-    values |= given.model_dump(exclude_unset=True) if given else {}
-    # An empty value is how a remembered setting is taken back.
-    values = {name: value for name, value in values.items() if value not in ("", [""])}
+WorkspaceSettings = TypeVar("WorkspaceSettings", ShopSettings, DocumentSettings)
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or value in ("", [""], [], {})
+
+
+def shown(value: JsonValue) -> str:
+    """Write a setting's value for a message."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return "none" if is_blank(value) else json.dumps(value, ensure_ascii=False)
+
+
+def describe_changes(before: Settings, after: Settings) -> list[str]:
+    return [f"{change}, kept for later runs" for change in after.changes_from(before)]
+
+
+def read_config(path: Path | None, kind: type[Settings]) -> Changes:
+    """Return the settings that a TOML file names. Paths in it are relative to the file."""
+    if path is None:
+        return {}
     try:
-        return kind.model_validate(anchored(values, Path.cwd()))
-    except ValidationError as error:
-        raise InputError(f"{config or 'Settings'}: {describe_problem(error)}") from None
-
-
-def anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Make paths absolute, since a later run may start in another folder."""
-    values = dict(values)
-    if isinstance(values.get("catalogue"), str) and values["catalogue"]:
-        values["catalogue"] = str(folder / Path(values["catalogue"]).expanduser())
-    if isinstance(orders := values.get("orders"), str | list):
-        paths = [orders] if isinstance(orders, str) else orders
-        values["orders"] = [str(folder / Path(str(path)).expanduser()) for path in paths]
-    return values
+        changes = {name.replace("-", "_"): value for name, value in tomllib.loads(path.read_text("utf-8-sig")).items()}
+        kind().updated(changes)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check --config.") from None
+    except ValueError as error:
+        raise InputError(f"{path}: not valid TOML ({error}). A pattern with a backslash needs single quotes.") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    folder = path.resolve().parent
+    if changes.get("catalogue"):
+        changes["catalogue"] = folder / Path(changes["catalogue"]).expanduser()
+    if not is_blank(changes.get("orders")):
+        changes["orders"] = [folder / Path(name).expanduser() for name in _listed(changes["orders"])]
+    return changes
 
 
 def describe_problem(error: ValidationError) -> str:
@@ -250,13 +294,3 @@ def describe_problem(error: ValidationError) -> str:
     # A setting that may be a number or a word has one complaint from each side.
     wanted = [other["msg"].removeprefix("Value error, ") for other in error.errors() if other["loc"][0] == name]
     return f"{name} = {problem['input']!r}: {', or '.join(wanted).replace('or Input should be', 'or')}."
-
-
-def _read_config(path: Path) -> dict[str, Any]:
-    try:
-        values = tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check --config.") from None
-    except ValueError as error:
-        raise InputError(f"{path}: not valid TOML ({error}). A pattern with a backslash needs single quotes.") from None
-    return anchored({name.replace("-", "_"): value for name, value in values.items()}, path.resolve().parent)

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
-from topictrail.cli import caring, flows, using
+from topictrail.cli import admin, query, run
 from topictrail.errors import InputError
 from topictrail.settings import describe_problem
 
@@ -20,8 +20,8 @@ app = App(
     help_format="plaintext",
     default_parameter=Parameter(negative=(), show_choices=False),
 )
-_COMMANDS: list[Callable[..., None]] = [flows.demo, flows.run, flows.themes, flows.schedule]
-_COMMANDS += [using.inspect, using.score, using.audience, using.serve, caring.name, caring.rollback, caring.forget]
+_COMMANDS: list[Callable[..., None]] = [run.demo, run.run, run.themes, run.schedule]
+_COMMANDS += [query.inspect, query.score, query.audience, query.serve, admin.name, admin.rollback, admin.forget]
 for _place, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_place)
 

@@ -2,50 +2,76 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import polars as pl
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from topictrail.errors import InputError
-from topictrail.readers.documents import SCHEMA, read_documents
+from topictrail.readers.documents import SCHEMA, document_rows
 from topictrail.settings import TableSettings
-from topictrail.workspace.atomic import link, read_json
-from topictrail.workspace.batches import scan
+from topictrail.workspace.atomic import link
+from topictrail.workspace.cache import TaskResult
+from topictrail.workspace.files import scan
+from topictrail.workspace.records import Record
 
 _ROWS_IN_A_GROUP = 4096
 """Small, so that all cores share the writing and reading of one part."""
 
 
-def collect_documents(
-    out: Path, files: list[tuple[str, str, str]], settings: TableSettings, *, previous: Path | None
-) -> dict[str, Any]:
-    """`files` holds each file's path, name and signature. A known id with other text replaces its document."""
-    before: dict[str, Any] = (
-        read_json(previous / "facts.json")
-        if previous
-        else {"seen": {}, "dropped": {}, "parts": 0, "bags": [], "part_digests": [], "owners": {}}
-    )
-    seen = before["seen"] if before.get("settings") == settings.model_dump() else {}
-    changed = {Path(path): name for path, name, signature in files if seen.get(path) != signature}
-    bags = list(dict.fromkeys([*before["bags"], *(path.name for path in changed if path.name.startswith("docword."))]))
+class DocumentFile(NamedTuple):
+    path: str
+    name: str
+    """The id of its document, or the stem of its documents' ids."""
+    signature: str
+
+
+class CorpusRecord(Record):
+    settings: TableSettings = TableSettings()
+    seen: dict[str, str] = {}
+    """The signature of each path, as it was read under these settings."""
+    bags: list[str] = []
+    """The names of bag-of-words files, in the order of their arrival."""
+    owners: dict[str, str] = {}
+    """The id that each text file was given."""
+    part_digests: list[str] = []
+    documents: int = 0
+    rows: int = 0
+    """All that are stored, replaced ones included."""
+    dropped: dict[str, int] = {}
+
+    @property
+    def replaced(self) -> int:
+        return self.rows - self.documents
+
+    def unread(self, files: list[DocumentFile], settings: TableSettings) -> list[DocumentFile]:
+        return [file for file in files if self.settings != settings or self.seen.get(file.path) != file.signature]
+
+
+def read_documents(
+    out: Path, files: list[DocumentFile], settings: TableSettings, earlier: TaskResult[CorpusRecord] | None
+) -> CorpusRecord:
+    """Add the documents that the workspace has not seen. A known id with other text replaces its document."""
+    before, previous = (earlier.record, earlier.path) if earlier else (CorpusRecord(), None)
+    changed = {Path(file.path): file.name for file in before.unread(files, settings)}
+    bags = list(dict.fromkeys([*before.bags, *(path.name for path in changed if path.name.startswith("docword."))]))
     # Each bag-of-words file counts its documents from 1, so all but the first put their name in front.
     changed |= {path: "" if path.name == bags[0] else f"{path.name}:" for path in changed if path.name in bags}
-    rows = pl.concat([pl.DataFrame(schema=SCHEMA), *read_documents(changed, settings)])
+    rows = pl.concat([pl.DataFrame(schema=SCHEMA), *document_rows(changed, settings)])
     dropped = Counter(dict(rows["dropped"].drop_nulls().value_counts().rows()))
     if files and len(changed) == len(files) and (rows.is_empty() or dropped.total() > max(len(rows) / 2, 1)):
         cause = f"most rows are dropped ({dropped.most_common(1)[0][0]})" if dropped else "it holds no documents"
-        raise InputError(f"{files[0][0]}: {cause}. It needs the columns id and text, or [columns] in a config.")
+        raise InputError(f"{files[0].path}: {cause}. It needs the columns id and text, or [columns] in a config.")
 
     rows = rows.filter(pl.col("dropped").is_null()).drop("dropped")
     rows = rows.with_columns(
         digest=pl.Series([*map(xxh3_64_intdigest, rows["text"].cast(pl.Binary).to_list())], dtype=pl.UInt64)
     )
     known = current(previous, "id", "digest", "time") if previous else rows.clear().select("id", "digest", "time")
-    rows, owners = _with_own_ids(rows, known, before["owners"])
+    rows, owners = _with_own_ids(rows, known, before.owners)
     read = len(rows)
     rows = (
-        rows.join(_overruled(previous), on=["id", "digest", "table"], how="anti", maintain_order="left")
+        rows.join(_superseded(previous), on=["id", "digest", "table"], how="anti", maintain_order="left")
         if previous
         else rows
     )
@@ -55,37 +81,36 @@ def collect_documents(
     replaced = int(new["replaces"].sum()) + rows.n_unique(["id", "digest"]) - rows["id"].n_unique()
     dropped += Counter({"replaced": replaced, "repeated": read - len(new) + int(new["replaces"].sum()) - replaced})
 
+    stored = len(before.part_digests)
     for part in parts(previous) if previous else ():
         link(part, out / part.name)
     if len(new):
         new.write_parquet(
-            out / f"part-{before['parts']:06}.parquet",
+            out / f"part-{stored:06}.parquet",
             compression="lz4",
             statistics=False,
             row_group_size=_ROWS_IN_A_GROUP,
         )
     if not parts(out):
         raise InputError(
-            f"{files[0][0] if files else 'The input'}: it holds no usable document ({', '.join(dropped)})."
+            f"{files[0].path if files else 'The input'}: it holds no usable document ({', '.join(dropped)})."
         )
-    return {
-        "settings": settings.model_dump(),
-        "seen": {path: signature for path, _, signature in files}
-        | {p: s for p, s in seen.items() if Path(p) not in changed},
-        "bags": bags,
-        "owners": owners,
-        "part_digests": before["part_digests"]
-        + [xxh3_64_hexdigest(part.read_bytes()) for part in parts(out)[before["parts"] :]],
-        "parts": len(parts(out)),
-        "documents": len(known) + len(new) - int(new["replaces"].sum()),
-        "dropped": dropped + Counter(before["dropped"]),
-    }
+    return CorpusRecord(
+        settings=settings,
+        seen=(before.seen if before.settings == settings else {}) | {file.path: file.signature for file in files},
+        bags=bags,
+        owners=owners,
+        part_digests=before.part_digests + [xxh3_64_hexdigest(part.read_bytes()) for part in parts(out)[stored:]],
+        documents=len(known) + len(new) - int(new["replaces"].sum()),
+        rows=before.rows + len(new),
+        dropped=dropped + Counter(before.dropped),
+    )
 
 
 def _with_own_ids(
     rows: pl.DataFrame, known: pl.DataFrame, owners: dict[str, str]
 ) -> tuple[pl.DataFrame, dict[str, str]]:
-    """A text file keeps the id it first had. Another file of that name and other text gets its folders in front."""
+    """Give each text file the id that it first had. Another text of that name gets its folders in front."""
     from_files = rows.with_row_index().drop_nulls("file").select("index", "file", "id", "digest")
     if from_files.is_empty():
         return rows.drop("file"), owners
@@ -99,8 +124,8 @@ def _with_own_ids(
     return rows.with_columns(ids).drop("file"), owners
 
 
-def _overruled(corpus: Path) -> pl.DataFrame:
-    """Versions that another table has replaced. Their own table, touched or added to, must not bring them back."""
+def _superseded(corpus: Path) -> pl.DataFrame:
+    """Return the versions that another table has replaced. Reading their own table again must not bring them back."""
     stored = scan(parts(corpus)).select("id", "digest", "table").filter(pl.col("id").is_duplicated()).collect()
     return stored.filter(pl.col("table") != pl.col("table").last().over("id"))
 
@@ -110,6 +135,6 @@ def parts(corpus: Path) -> list[Path]:
 
 
 def current(corpus: Path, *columns: str) -> pl.DataFrame:
-    """The last version of each document, with its `row` among all that were stored."""
+    """Return the last version of each document, with its `row` among all that were stored."""
     stored = scan(parts(corpus), row_index_name="row").select("row", *columns).collect()
     return stored.filter(pl.col("id").is_last_distinct())

@@ -1,12 +1,9 @@
-"""From the distinct chunks of some text to words, and from words to terms."""
+"""From texts to their chunks between white space, from chunks to words, and from words to terms."""
 
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
-from runpy import run_path
 
 import numpy as np
 import polars as pl
@@ -14,12 +11,14 @@ import regex
 import Stemmer
 import stopwordsiso
 from scipy.sparse import csr_array
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from topictrail.errors import InputError
+from topictrail.events.privacy import PERSONAL
 from topictrail.readers.distinct import factorise
-from topictrail.readers.urls import PERSONAL
 
 _COMMON_LANGUAGES = "en de fr es it pt nl sv da no fi pl cs ro hu tr ru uk el ar fa he hi id vi ja zh ko th"
+_MORE_STOP_WORDS = {"said", "says", "did", "does", "just", "mr", "mrs", "ms", "st", "nd", "rd", "th"}
 _LEAST_COVERAGE = 0.08
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}\p{N}\u200c]*(?:'\p{L}+)?")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
@@ -30,8 +29,20 @@ _NUMBERS = "0123456789.,-/$%"
 _PUNCTUATION = '.,;:!?()<>"'
 
 
+def split_texts(texts: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
+    """Cut texts at white space. Returns the distinct chunks, each text's chunks in turn, and how many each text has.
+
+    A text repeats its chunks many times over, so the slower rules for words are applied to the distinct ones alone.
+    """
+    chunk = pl.Categorical(pl.Categories.random())
+    spaced = pl.col("text").str.replace_many([chr(code) for code in range(32)], [" "])
+    split = texts.to_frame("text").lazy().select(spaced.str.split(" ").cast(pl.List(chunk))).collect()["text"]
+    distinct, numbers = factorise(split.explode())
+    return distinct, numbers.to_numpy(), split.list.len().to_numpy()
+
+
 def words(chunk: str) -> list[str]:
-    """The words of a text, in lower case, without links, addresses and bare numbers."""
+    """Return the words of a text, in lower case, without links, addresses and bare numbers."""
     bare = chunk.strip(_PUNCTUATION)
     if bare.isalpha() and bare.isascii():
         return [bare.lower()]
@@ -48,7 +59,7 @@ def words(chunk: str) -> list[str]:
 
 
 def term_rule(languages: list[str], stem: bool) -> Callable[[str], str | None]:
-    """What a word becomes: a term, or nothing."""
+    """Return the function that turns a word into a term, or into None."""
     stop = frozenset().union(*map(stop_words, languages))
     try:
         stemmer = Stemmer.Stemmer(languages[0], 0).stemWord if stem and languages else str
@@ -65,27 +76,14 @@ def term_rule(languages: list[str], stem: bool) -> Callable[[str], str | None]:
 @cache
 def stop_words(language: str) -> frozenset[str]:
     if language == "en":  # The ISO list for English also holds words such as order, problem and small.
-        return _english_stop_words() | {
-            "said",
-            "says",
-            "did",
-            "does",
-            "just",
-            "mr",
-            "mrs",
-            "ms",
-            "st",
-            "nd",
-            "rd",
-            "th",
-        }
+        return ENGLISH_STOP_WORDS | _MORE_STOP_WORDS
     if not stopwordsiso.has_lang(language):
         raise InputError(f"`languages`: {language!r} is not a known ISO 639-1 code. Try en, de or ja.")
     return frozenset(word.casefold() for word in stopwordsiso.stopwords(language))
 
 
 def recognise_languages(frequencies: dict[str, float]) -> list[str]:
-    """The languages whose stop words make up a fair share of the text, commonest first."""
+    """Return the languages whose stop words make up a fair share of the text, commonest first."""
     left, total, found = dict(frequencies), sum(frequencies.values()), list[str]()
     while True:
         coverage = {
@@ -100,19 +98,12 @@ def recognise_languages(frequencies: dict[str, float]) -> list[str]:
 
 
 def word_matrix(chunks: list[str], split: Callable[[str], Iterable[str]]) -> tuple[csr_array, pl.Series]:
-    """(chunks, words) ones, with a word as often as its chunk has it; and the words."""
+    """Return (chunks, words) ones, with a word as often as its chunk has it; and the words."""
     split_up = pl.Series([" ".join(split(chunk)) for chunk in chunks], dtype=pl.String).str.split(" ")
     found, codes = factorise(split_up.explode())
     starts = np.r_[0, split_up.list.len().to_numpy().cumsum()].astype(np.int32)
     ones = (np.ones(len(codes), np.float32), codes.to_numpy().astype(np.int32), starts)
     return csr_array(ones, (len(chunks), len(found))), found
-
-
-def _english_stop_words() -> frozenset[str]:
-    """scikit-learn's, read from their file, since importing it would take longer than most collections do."""
-    package = find_spec("sklearn")
-    assert package
-    return run_path(str(Path(str(package.origin)).parent / "feature_extraction/_stop_words.py"))["ENGLISH_STOP_WORDS"]
 
 
 def _segment(run: str) -> Iterable[str]:

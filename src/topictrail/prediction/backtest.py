@@ -1,187 +1,151 @@
-"""Learn from the past up to a cut-off, predict what came after, and compare with simple rules."""
+"""Train on a shop as it stood at a cut-off, predict what came after, and compare with simple rules."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from topictrail.models.compiling import in_parallel, one_blas_thread
-from topictrail.models.ranking import top_candidates
-from topictrail.models.topic_count import choose_topic_count
-from topictrail.models.topic_tracking import TopicTracker
-from topictrail.prediction import contenders, measures
-from topictrail.prediction.contenders import FULL, LDA, NO_INTENTS
-from topictrail.prediction.examples import DAY, Examples
-from topictrail.prediction.predictor import TOP, Evidence, gather_evidence
-from topictrail.prediction.training import Course, Shop, Study, theme_loadings
-from topictrail.settings import IntentSettings, PredictionSettings, ThemeSettings
-from topictrail.shop.intents import Intents, modelled_steps
-from topictrail.shop.pages import page_matrix, read_terms
-from topictrail.shop.sequences import load_steps
-from topictrail.shop.session_themes import sample_sessions
-from topictrail.shop.visits import microseconds
-from topictrail.shop.vocabulary import is_furniture
-from topictrail.themes import commonest, new_model
-from topictrail.workspace.batches import read
+from topictrail.models.threads import in_parallel, one_blas_thread
+from topictrail.prediction import candidates, metrics
+from topictrail.prediction.candidates import FULL, LDA, NO_INTENTS
+from topictrail.prediction.datasets import FittedShop, TrainingData, TrainingSets
+from topictrail.prediction.examples import Examples, category_examples, draw_sample, purchase_examples
+from topictrail.prediction.features import Features
+from topictrail.prediction.predictor import rank_categories
+from topictrail.prediction.training import purchase_classifier
+from topictrail.readers.distinct import positions
+from topictrail.readers.times import microseconds
+from topictrail.settings import PredictionSettings
+from topictrail.shop.pages import Pages
+from topictrail.shop.preparation import Shop
+from topictrail.workspace.files import scan
+from topictrail.workspace.summary import Backtest, Outcome, OutcomeTest
 
 LEAST_ORDERS = 30
 """On each side of the cut-off."""
 _PAST_SHARE = 0.7
-_MOST_PAIRS = 600_000
-_THEMES = 12
-_RESULTS = {"outcome": pl.String, "method": pl.String, "measure": pl.String} | dict.fromkeys(
-    ["value", "low", "high"], pl.Float64
-)
-_CALIBRATION = {"decile": pl.Int32} | dict.fromkeys(["predicted", "actual", "low", "high"], pl.Float64)
+_INTERVAL = dict.fromkeys(["low", "high"], pl.Float64)
+_FIGURES = {"outcome": pl.String, "method": pl.String, "measure": pl.String, "value": pl.Float64} | _INTERVAL
+_CALIBRATION = {"decile": pl.Int32, "predicted": pl.Float64, "actual": pl.Float64} | _INTERVAL
 
 
-class Sequences(NamedTuple):
-    counted: Path
-    padded: Path
-    steps: int
+class Comparison(NamedTuple):
+    """How the candidates for one outcome did."""
+
+    test: OutcomeTest
+    figures: pl.DataFrame = pl.DataFrame(schema=_FIGURES)
+    calibration: pl.DataFrame = pl.DataFrame(schema=_CALIBRATION)
+
+    @classmethod
+    def untested(cls, because: str) -> "Comparison":
+        return cls(OutcomeTest(winner=FULL, untested=because))
 
 
-def run_backtest(
-    out: Path,
-    shop: Shop,
-    sequences: Sequences,
-    settings: PredictionSettings,
-    intent_settings: IntentSettings,
-    end: datetime,
-) -> dict[str, Any]:
-    now = microseconds(end)
-    times = np.sort(read(shop.orders / "orders.parquet")["time"].to_physical().to_numpy())
-    facts: dict[str, Any] = {"as_of": _written(now), "orders": len(times)}
-    too_few = f"fewer than {LEAST_ORDERS} orders fall on one side of the cut-off"
-    facts |= {outcome: {"winner": FULL, "untested": too_few} for outcome in ("purchase", "category")}
-    results: list[tuple[Any, ...]] = []
-    calibration: list[tuple[Any, ...]] = []
-    if len(times) >= 2 * LEAST_ORDERS:
-        cut_off = _cut_off(times, now, round(settings.horizon_days * DAY))
-        intents = _past_intents(shop, sequences, intent_settings, cut_off)
-        course = Course(shop, settings, cut_off, intents, _past_themes(shop, settings.seed, cut_off))
-        facts |= {"cut_off": _written(cut_off), "sampled_visitors": len(course.sample.weights)}
-        with one_blas_thread():
-            study = course.study()
-            future = course.purchases
-            future = future.where((future.as_of > cut_off) & (future.known_at <= now) & future.benchmark)
-            if min(study.purchase.outcome.sum(), np.count_nonzero(future.order >= 0)) >= LEAST_ORDERS:
-                rows, calibration, facts["purchase"] = _test_purchases(course, study, future)
-                results += rows
-            else:
-                facts["purchase"]["untested"] = (
-                    f"a test needs {LEAST_ORDERS} visits on each side of the cut-off that bought nothing but led to an "
-                    f"order within {settings.horizon_days:g} days, "
-                    f"and {np.count_nonzero(future.order >= 0)} came after it"
-                )
-            future = course.choices.where(course.choices.as_of > cut_off)
-            if future.benchmark.sum() >= LEAST_ORDERS and not study.category.too_small:
-                rows, facts["category"] = _test_categories(course, study, future)
-                results += rows
-            else:
-                facts["category"]["untested"] = "too few orders have a category, or all have the same"
-    pl.DataFrame(results, _RESULTS, orient="row").write_parquet(out / "backtest.parquet")
-    pl.DataFrame(calibration, _CALIBRATION, orient="row").write_parquet(out / "calibration.parquet")
-    return facts
-
-
-def _cut_off(order_times: np.ndarray, now: int, horizon: int) -> int:
-    """After most orders, but early enough, if the history allows, for a week of outcome windows to close."""
-    usual = int(order_times[int(_PAST_SHARE * len(order_times))])
-    early = now - horizon - 7 * DAY
-    return min(usual, early) if early > order_times[int(0.4 * len(order_times))] else usual
-
-
-def _past_intents(shop: Shop, sequences: Sequences, settings: IntentSettings, cut_off: int) -> Intents | None:
-    ends = read(sequences.padded / "grid.parquet").filter(step=sequences.steps)["until"].to_physical().to_numpy()
-    steps, past = load_steps(sequences.counted, sequences.steps), np.flatnonzero(ends <= cut_off)
-    past = past[:: 1 + sum(step[: len(past)].nnz for step in steps) // _MOST_PAIRS]
-    steps, terms = modelled_steps([step[past] for step in steps], read_terms(shop.pages)["term"])
-    if len(terms) < 2:
+def choose_cut_off(shop: Shop, settings: PredictionSettings) -> datetime | None:
+    """Return a time after most orders, but early enough, if it can be, for a week of outcome windows to close."""
+    times = scan(shop.orders / "orders.parquet").select("time").collect()["time"].sort()
+    if len(times) < 2 * LEAST_ORDERS:
         return None
-    count = choose_topic_count(steps, settings.seed)["chosen"] if settings.intents == "auto" else settings.intents
-    model = TopicTracker(count, max_iter=20, tol=0, random_state=settings.seed).fit(steps)
-    return Intents.of(model, terms, list(range(count)))
+    usual, early = times[int(_PAST_SHARE * len(times))], shop.as_of - timedelta(settings.horizon_days + 7)
+    return (min(usual, early) if early > times[int(0.4 * len(times))] else usual).astimezone(UTC)
 
 
-def _past_themes(shop: Shop, seed: int, cut_off: int) -> tuple[np.ndarray, pl.Series] | None:
-    sample, terms = (
-        sample_sessions(shop.partitions, page_matrix(shop.pages), cut_off),
-        read_terms(shop.pages)["term"],
-    )
-    columns = commonest(np.bincount(sample.indices, minlength=len(terms)) * ~is_furniture(terms), 20_000)
-    count = min(_THEMES, len(columns), sample.shape[0])
-    return (
-        theme_loadings(new_model(count, ThemeSettings(seed=seed)).fit(sample[:, columns]), terms.gather(columns))
-        if count
-        else None
-    )
-
-
-def _evidence(course: Course, study: Study, future: Examples, as_lda: bool = False) -> Evidence:
-    return gather_evidence(
-        course.lens, study.associations, course.history, future.moments, course.mixes(future, as_lda)
-    )
-
-
-def _test_purchases(
-    course: Course, study: Study, future: Examples
-) -> tuple[list[tuple[Any, ...]], list[tuple[Any, ...]], dict[str, Any]]:
-    rows, bought = _evidence(course, study, future).purchase, future.order >= 0
-    scorers = in_parallel(lambda method: course.purchase_scorer(method, study), contenders.PURCHASE)
-    scores = {name: scorer(rows) for name, scorer in zip(contenders.PURCHASE, scorers, strict=True)}
-    tenths = {name: measures.deciles(score, future.weight) for name, score in scores.items()}
-    figures = {(name, "average precision"): measures.average_precision(score, bought) for name, score in scores.items()}
-    figures |= {(name, "top-decile lift"): measures.lift(tenth == 9, bought) for name, tenth in tenths.items()}
-    results, winner = _compare("purchase", figures, "average precision", future, course.settings.seed)
-
-    calibration = []
-    for tenth in np.unique(tenths[winner]):
-        part = tenths[winner] == tenth
-        (actual,) = measures.with_intervals(
-            [measures.accuracy(bought[part])], future.weight[part], future.owner[part], 0
-        )
-        calibration.append((int(tenth) + 1, np.average(scores[winner][part], weights=future.weight[part]), *actual))
-    rate = np.average(bought, weights=future.weight)
-    return (
-        results,
-        calibration,
-        {"winner": winner, "moments": len(bought), "purchases": int(bought.sum()), "base_rate": rate},
+def backtest(out: Path, shop: Shop, past: FittedShop | None, settings: PredictionSettings) -> Backtest:
+    """Predict the recent past from what came before it, and compare with simple rules."""
+    purchase = category = Comparison.untested(f"fewer than {LEAST_ORDERS} orders fall on one side of the cut-off")
+    visitors = None
+    if past:
+        with one_blas_thread():
+            test = _Test(shop, past, settings)
+            purchase, category, visitors = test.purchases(), test.categories(), len(test.sample.weights)
+    pl.concat([purchase.figures, category.figures]).write_parquet(out / "backtest.parquet")
+    purchase.calibration.write_parquet(out / "calibration.parquet")
+    return Backtest(
+        as_of=shop.as_of,
+        orders=shop.orders.record.orders,
+        purchase=purchase.test,
+        category=category.test,
+        cut_off=past.shop.as_of if past else None,
+        sampled_visitors=visitors,
     )
 
 
-def _test_categories(course: Course, study: Study, future: Examples) -> tuple[list[tuple[Any, ...]], dict[str, Any]]:
-    evidence, by_lda = _evidence(course, study, future), course.study(as_lda=True)
-    truth, eve = course.category_of_order[future.order], future.benchmark
+class _Test:
+    """Training data from before the cut-off, and a sample of the whole shop to test on."""
 
-    def guesses(name: str) -> np.ndarray:
-        seen, taught = (_evidence(course, by_lda, future, True), by_lda) if name == LDA else (evidence, study)
-        chances = contenders.CATEGORY[name](taught.category)(seen.category)
-        return top_candidates(seen.starts, seen.candidates, chances, study.associations.popularity, TOP)[0]
+    def __init__(self, shop: Shop, past: FittedShop, settings: PredictionSettings) -> None:
+        self.settings, self.cut_off, self.now = settings, microseconds(past.shop.as_of), microseconds(shop.as_of)
+        self.data = TrainingData(past, settings)
+        self.sets = self.data.training_sets()
+        self.sample = draw_sample(shop, settings)
+        self.history = self.sample.events.history(Pages.load(shop.pages).matrix(self.data.terms))
+        self.examples = purchase_examples(self.sample, settings)
 
-    figures = {}
-    for name, best in zip(contenders.CATEGORY, in_parallel(guesses, contenders.CATEGORY), strict=True):
-        hits = (best == truth[:, None]) & (best >= 0)
-        figures[name, "top-1 accuracy"] = measures.accuracy(hits[:, 0], eve)
-        figures[name, "top-3 accuracy"] = measures.accuracy(hits.any(axis=1), eve)
-        if not eve.all():
-            figures[name, "top-1 accuracy, a visit earlier"] = measures.accuracy(hits[:, 0], ~eve)
-    results, winner = _compare("category", figures, "top-1 accuracy", future, course.settings.seed)
-    return results, {"winner": winner, "orders": int(eve.sum())}
+    def purchases(self) -> Comparison:
+        future = self.examples
+        future = future.where((future.as_of > self.cut_off) & (future.known_at <= self.now) & future.headline)
+        bought = future.order >= 0
+        if min(self.sets.purchase.outcome.sum(), bought.sum()) < LEAST_ORDERS:
+            return Comparison.untested(
+                f"a test needs {LEAST_ORDERS} visits on each side of the cut-off that bought nothing but led to an "
+                f"order within {self.settings.horizon_days:g} days, and {bought.sum()} came after it"
+            )
+        rows = self._features(future, self.sets, as_lda=False).purchase
+        fitted = in_parallel(lambda method: purchase_classifier(method, self.data, self.sets), candidates.PURCHASE)
+        scores = {name: classifier.predict(rows) for name, classifier in zip(candidates.PURCHASE, fitted, strict=True)}
+        deciles = {name: metrics.deciles(score, future.weight) for name, score in scores.items()}
+        wanted = {
+            (name, "average precision"): metrics.average_precision(score, bought) for name, score in scores.items()
+        }
+        wanted |= {(name, "top-decile lift"): metrics.lift(decile == 9, bought) for name, decile in deciles.items()}
+        figures, winner = self._compare("purchase", wanted, "average precision", future)
 
+        calibration = []
+        for decile in np.unique(deciles[winner]):
+            own = future.where(part := deciles[winner] == decile)
+            (actual,) = metrics.with_intervals([metrics.accuracy(bought[part])], own.weight, own.visitor, 0)
+            calibration.append((int(decile) + 1, np.average(scores[winner][part], weights=own.weight), *actual))
+        rate = float(np.average(bought, weights=future.weight))
+        test = OutcomeTest(winner=winner, moments=len(bought), purchases=int(bought.sum()), base_rate=rate)
+        return Comparison(test, figures, pl.DataFrame(calibration, _CALIBRATION, orient="row"))
 
-def _compare(
-    outcome: str, figures: dict[tuple[str, str], measures.Measure], decisive: str, future: Examples, seed: int
-) -> tuple[list[tuple[Any, ...]], str]:
-    """Rows of results, with what the intents add, and the method that is best by the `decisive` measure."""
-    full, without = figures[FULL, decisive], figures[NO_INTENTS, decisive]
-    figures = figures | {("gain from intents", decisive): lambda weights: full(weights) - without(weights)}
-    values = measures.with_intervals(list(figures.values()), future.weight, future.owner, seed)
-    rows = [(outcome, *key, *value) for key, value in zip(figures, values.tolist(), strict=True)]
-    return rows, max((row for row in rows[:-1] if row[2] == decisive), key=lambda row: row[3])[1]
+    def categories(self) -> Comparison:
+        future = category_examples(self.sample, self.examples)
+        future = future.where(future.as_of > self.cut_off)
+        if future.headline.sum() < LEAST_ORDERS or self.sets.category.too_small:
+            return Comparison.untested("too few orders have a category, or all have the same")
+        truth = positions(self.sample.orders["category"], self.data.categories)[future.order]
+        sets = {False: self.sets, True: self.data.training_sets(as_lda=True)}
+        features = {as_lda: self._features(future, own, as_lda) for as_lda, own in sets.items()}
 
+        def guesses(name: str) -> np.ndarray:
+            classifier = candidates.CATEGORY[name](sets[name == LDA].category)
+            return rank_categories(features[name == LDA], classifier, self.sets.encodings.popularity)[0]
 
-def _written(time: int) -> str:
-    return datetime.fromtimestamp(time / 1e6, UTC).isoformat(timespec="seconds")
+        wanted = {}
+        for name, best in zip(candidates.CATEGORY, in_parallel(guesses, candidates.CATEGORY), strict=True):
+            hits = (best == truth[:, None]) & (best >= 0)
+            wanted[name, "top-1 accuracy"] = metrics.accuracy(hits[:, 0], future.headline)
+            wanted[name, "top-3 accuracy"] = metrics.accuracy(hits.any(axis=1), future.headline)
+            if not future.headline.all():
+                wanted[name, "top-1 accuracy, a visit earlier"] = metrics.accuracy(hits[:, 0], ~future.headline)
+        figures, winner = self._compare("category", wanted, "top-1 accuracy", future)
+        return Comparison(OutcomeTest(winner=winner, orders=int(future.headline.sum())), figures)
+
+    def _features(self, examples: Examples, sets: TrainingSets, as_lda: bool) -> Features:
+        mixes = self.data.mixes(self.history, examples, as_lda)
+        return self.data.encoder.encode(self.history, examples.points, mixes, sets.encodings)
+
+    def _compare(
+        self, outcome: Outcome, wanted: dict[tuple[str, str], metrics.Metric], decisive: str, future: Examples
+    ) -> tuple[pl.DataFrame, str]:
+        """Return the figures by method and measure, with what intents add, and the winner by the `decisive` one."""
+        full, without = wanted[FULL, decisive], wanted[NO_INTENTS, decisive]
+        wanted = wanted | {("gain from intents", decisive): lambda weights: full(weights) - without(weights)}
+        values = metrics.with_intervals(list(wanted.values()), future.weight, future.visitor, self.settings.seed)
+        rows = [(outcome, *key, *value) for key, value in zip(wanted, values.tolist(), strict=True)]
+        figures = pl.DataFrame(rows, _FIGURES, orient="row")
+        contest = figures.head(-1).filter(measure=decisive)
+        return figures, contest["method"][int(contest["value"].to_numpy().argmax())]

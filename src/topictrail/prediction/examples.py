@@ -1,72 +1,72 @@
-"""A bounded, reweighted sample of visitors, and the moments in their past whose outcome is known."""
+"""A bounded, reweighted sample of visitors, and the points in their past that predictors are trained and tested on."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from topictrail.models.recall import Moments
+from topictrail.models.prediction.history import PredictionPoints
 from topictrail.readers.distinct import positions
-from topictrail.shop.visits import Visits, first_after, scatter
-from topictrail.workspace.batches import read
+from topictrail.settings import PredictionSettings
+from topictrail.shop.event_arrays import EventArrays, first_after
+from topictrail.shop.preparation import Shop
+from topictrail.shop.sampling import uniform_hash
+from topictrail.workspace.files import read
 
 DAY = 86_400_000_000
 _LONGEST_IDLE_DAYS = 120
 _ENGAGED_EVENTS = 10
-_EARLIER = 0.5
-"""What all the earlier moments that lead up to an order count for, against its eve."""
+_EARLIER_WEIGHT = 0.5
+"""The total weight of the earlier points that lead up to an order. The point just before it weighs 1."""
 
 
 class Sample(NamedTuple):
-    visits: Visits
+    events: EventArrays
     weights: np.ndarray  # how many visitors each stands for
-    orders: pl.DataFrame  # `owner` (a position among the sampled visitors), `time` and `category`, sorted
+    orders: pl.DataFrame  # `visitor` (a position in the sample), `time` and `category`, sorted
 
 
 class Examples(NamedTuple):
+    """Prediction points, with what came of each."""
+
     first: np.ndarray
     stop: np.ndarray
     as_of: np.ndarray
-    owner: np.ndarray
+    visitor: np.ndarray
     weight: np.ndarray
     known_at: np.ndarray  # when the outcome could be known
     order: np.ndarray  # the row of the next order within the horizon, or -1
-    benchmark: np.ndarray  # whether the backtest's headline figures use it
+    headline: np.ndarray  # whether the backtest's headline figures use it
 
     @property
-    def moments(self) -> Moments:
-        return Moments(self.first, self.stop, self.as_of)
+    def points(self) -> PredictionPoints:
+        return PredictionPoints.of(self.first, self.stop, self.as_of)
 
     def where(self, rows: np.ndarray | slice) -> "Examples":
         return Examples(*(field[rows] for field in self))
 
 
-def draw_sample(partitions: list[Path], orders: pl.DataFrame, most_sessions: int, seed: int) -> Sample:
-    """Whole visitors. Buyers, the browsers most like them, and passers-by share the room equally."""
-    buyers, tables = orders["visitor"].unique().implode(), []
-    for number, folder in enumerate(partitions):
-        visits = Visits.load(folder)
-        first = visits.visitor_starts[:-1]
+def draw_sample(shop: Shop, settings: PredictionSettings) -> Sample:
+    """Sample whole visitors. Buyers, engaged browsers and passers-by get equal shares of the sessions allowed."""
+    orders = read(shop.orders / "orders.parquet")
+    is_buyer, tables = pl.col("visitor").is_in(orders["visitor"].unique().implode()), []
+    for number, partition in enumerate(shop.partitions):
+        events = EventArrays.load(partition)
+        first = events.visitor_starts[:-1]
         tables.append(
-            read(folder / "visitors.parquet").select(
+            read(partition / "visitors.parquet").select(
                 "visitor",
-                group=pl.when(pl.col("visitor").is_in(buyers))
-                .then(2)
-                .otherwise(np.diff(visits.visitor_starts) >= _ENGAGED_EVENTS),
+                group=pl.when(is_buyer).then(2).otherwise(np.diff(events.visitor_starts) >= _ENGAGED_EVENTS),
                 partition=number,
                 place=np.arange(len(first)),
-                sessions=np.diff(np.searchsorted(visits.session_starts, visits.visitor_starts)),
+                sessions=np.diff(np.searchsorted(events.session_starts, events.visitor_starts)),
                 # By their first event, since pseudonyms differ between workspaces.
-                draw=scatter(visits.time[first] + visits.page[first] + seed),
+                draw=uniform_hash(events.time[first] + events.page[first] + settings.seed),
             )
         )
     everyone = pl.concat(tables)
-    sizes, rates, room = (
-        everyone.group_by("group").agg(pl.col("sessions").sum()).sort("sessions", "group"),
-        {},
-        most_sessions,
-    )
+    sizes = everyone.group_by("group").agg(pl.col("sessions").sum()).sort("sessions", "group")
+    rates, room = {}, settings.training_sample // 2  # A session gives up to two examples.
     for place, (group, sessions) in enumerate(sizes.rows()):
         rates[group] = min(1.0, room / (len(sizes) - place) / sessions)
         room -= rates[group] * sessions
@@ -74,67 +74,59 @@ def draw_sample(partitions: list[Path], orders: pl.DataFrame, most_sessions: int
     chosen = everyone.filter(pl.col("draw") < rate).with_columns(weight=1 / rate)
 
     parts = [
-        Visits.load(folder).of(chosen.filter(partition=number)["place"].to_numpy())
-        for number, folder in enumerate(partitions)
+        EventArrays.load(partition).of(chosen.filter(partition=number)["place"].to_numpy())
+        for number, partition in enumerate(shop.partitions)
     ]
     order = chosen.select(pl.arg_sort_by("draw", "sessions")).to_series().to_numpy()
-    visits = Visits.joined(parts).of(order)
     chosen = chosen[order]
-    owned = orders.select(
-        "category", pl.col("time").to_physical(), owner=positions(orders["visitor"], chosen["visitor"])
+    theirs = orders.select(
+        "category", pl.col("time").to_physical(), visitor=positions(orders["visitor"], chosen["visitor"])
     )
-    return Sample(
-        visits,
-        chosen["weight"].to_numpy(),
-        owned.filter(pl.col("owner") >= 0).sort("owner", "time", "category"),
-    )
+    theirs = theirs.filter(pl.col("visitor") >= 0).sort("visitor", "time", "category")
+    return Sample(EventArrays.concatenate(parts).of(order), chosen["weight"].to_numpy(), theirs)
 
 
-def purchase_examples(sample: Sample, horizon: int, seed: int) -> Examples:
-    """The end of each session, and a later moment of silence, which is how the nightly run finds most visitors."""
-    visits = sample.visits
-    stop = visits.session_starts[1:]
-    owner = visits.owners()
-    ended = visits.time[stop - 1]
-    silence = (3600e6 / 2 * (48 * _LONGEST_IDLE_DAYS) ** np.sqrt(scatter(ended + seed + 1))).astype(np.int64)
+def purchase_examples(sample: Sample, settings: PredictionSettings) -> Examples:
+    """Take the end of each session, and a later time of silence, which is how a nightly run finds most visitors."""
+    events, horizon = sample.events, round(settings.horizon_days * DAY)
+    start, stop = events.sessions
+    visitor, ended = events.visitors_of(start), events.time[stop - 1]
+    half_hours = (48 * _LONGEST_IDLE_DAYS) ** np.sqrt(uniform_hash(ended + settings.seed + 1))
+    later = ended + (1800e6 * half_hours).astype(np.int64)
     returns = np.where(
-        stop < visits.visitor_starts[owner + 1], visits.time[np.minimum(stop, len(visits.time) - 1)], 2**62
+        stop < events.visitor_starts[visitor + 1], events.time[np.minimum(stop, len(events.time) - 1)], 2**62
     )
-    quiet = np.flatnonzero(ended + silence < returns)
-    rows = np.r_[np.arange(len(stop)), quiet]
-    as_of, owner = np.r_[ended, (ended + silence)[quiet]], owner[rows]
+    silent = np.flatnonzero(later < returns)
+    session, as_of = np.r_[np.arange(len(stop)), silent], np.r_[ended, later[silent]]
+    visitor = visitor[session]
 
-    times, owners = sample.orders["time"].to_numpy(), sample.orders["owner"].to_numpy()
-    theirs = np.searchsorted(owners, owner), np.searchsorted(owners, owner, side="right")
+    times, buyers = sample.orders["time"].to_numpy(), sample.orders["visitor"].to_numpy()
+    theirs = np.searchsorted(buyers, visitor), np.searchsorted(buyers, visitor, side="right")
     following = first_after(times, *theirs, as_of)
     buys = (following < theirs[1]) & (np.append(times, 0)[following] <= as_of + horizon)
-    ordered = following > first_after(times, *theirs, visits.time[visits.session_starts[rows]] - 1)
-    benchmark = (np.arange(len(rows)) < len(stop)) & ~ordered
-    first = visits.visitor_starts[owner]
+    ordered_in_session = following > first_after(times, *theirs, events.time[start[session]] - 1)
     return Examples(
-        first,
-        stop[rows],
-        as_of,
-        owner,
-        sample.weights[owner],
-        as_of + horizon,
-        np.where(buys, following, -1),
-        benchmark,
+        first=events.visitor_starts[visitor],
+        stop=stop[session],
+        as_of=as_of,
+        visitor=visitor,
+        weight=sample.weights[visitor],
+        known_at=as_of + horizon,
+        order=np.where(buys, following, -1),
+        headline=(np.arange(len(session)) < len(stop)) & ~ordered_in_session,
     )
 
 
 def category_examples(sample: Sample, purchases: Examples) -> Examples:
-    """The moment before each order, short of its own page; and the earlier moments that it followed."""
-    visits, times, owner = sample.visits, sample.orders["time"].to_numpy(), sample.orders["owner"].to_numpy()
-    first = visits.visitor_starts[owner]
-    before = first_after(visits.time, first, visits.visitor_starts[owner + 1], times)
-    stop = np.r_[0, np.maximum.accumulate(np.where(visits.evidence, np.arange(1, len(visits.time) + 1), 0))][before]
+    """Take the last browsing before each order that has a category, and the earlier points that it followed."""
+    events, times, visitor = sample.events, sample.orders["time"].to_numpy(), sample.orders["visitor"].to_numpy()
+    first = events.visitor_starts[visitor]
+    before = first_after(events.time, first, events.visitor_starts[visitor + 1], times)
+    stop = np.r_[0, np.maximum.accumulate(np.where(events.is_browsing, np.arange(1, len(events.time) + 1), 0))][before]
     orders = np.arange(len(times))
-    eve = Examples(first, stop, visits.time[stop - 1], owner, sample.weights[owner], times, orders, orders >= 0).where(
-        stop > first
-    )
+    last = Examples(first, stop, events.time[stop - 1], visitor, sample.weights[visitor], times, orders, orders >= 0)
     earlier = purchases.where(purchases.order >= 0)
-    weight = _EARLIER * earlier.weight / np.bincount(earlier.order, minlength=1)[earlier.order]
-    earlier = earlier._replace(weight=weight, known_at=times[earlier.order], benchmark=earlier.order < 0)
-    both = Examples(*map(np.concatenate, zip(eve, earlier, strict=True)))
+    weight = _EARLIER_WEIGHT * earlier.weight / np.bincount(earlier.order, minlength=1)[earlier.order]
+    earlier = earlier._replace(weight=weight, known_at=times[earlier.order], headline=earlier.order < 0)
+    both = Examples(*map(np.concatenate, zip(last.where(stop > first), earlier, strict=True)))
     return both.where(sample.orders["category"].is_not_null().to_numpy()[both.order])

@@ -8,8 +8,8 @@ import polars as pl
 
 
 def factorise(values: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The distinct strings, and each row's position among them (null for null)."""
-    fresh = pl.Categorical(pl.Categories.random())
+    """Return the distinct strings, and each row's position among them (null for null)."""
+    fresh = values.dtype if isinstance(values.dtype, pl.Categorical) else pl.Categorical(pl.Categories.random())
     coded = values.cast(fresh)
     codes = coded.to_physical()
     count = cast(int, codes.max()) + 1 if codes.count() else 0
@@ -26,7 +26,7 @@ def map_distinct(values: pl.Series, function: Callable[[str], Any], dtype: Any) 
 
 
 def positions(values: pl.Series, among: pl.Series) -> np.ndarray:
-    """Where each value stands in `among`, or -1."""
+    """Return where each value stands in `among`, or -1."""
     places = among.to_frame("value").with_row_index("place")
     found = values.to_frame("value").join(places, on="value", how="left", maintain_order="left")["place"]
     return found.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)

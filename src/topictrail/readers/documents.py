@@ -9,10 +9,10 @@ import polars as pl
 
 from topictrail import limits
 from topictrail.errors import InputError
-from topictrail.readers.columns import DOCUMENTS
 from topictrail.readers.files import chunks, decoded, whole
-from topictrail.readers.spellings import TIME
-from topictrail.readers.tables import open_table
+from topictrail.readers.tables.columns import DOCUMENTS
+from topictrail.readers.tables.table import open_table
+from topictrail.readers.times import TIME
 from topictrail.settings import TableSettings
 
 SCHEMA = pl.Schema(
@@ -31,8 +31,8 @@ _TEXT_FILE = re.compile(r"\.(?:txt|text|md|rst)(?:\.(?:gz|bz2|zst|xz))?$", re.IG
 _MOST_TOKENS = 500_000_000
 
 
-def read_documents(files: dict[Path, str], settings: TableSettings) -> Iterator[pl.DataFrame]:
-    """`files` gives each file the name that is its id, or the stem of its documents' ids."""
+def document_rows(files: dict[Path, str], settings: TableSettings) -> Iterator[pl.DataFrame]:
+    """Yield rows of `SCHEMA`. `files` gives each file the name that is its id, or the stem of its documents' ids."""
     texts = []
     for path, name in files.items():
         if path.name.startswith("docword."):

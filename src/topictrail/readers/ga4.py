@@ -5,9 +5,9 @@ from pathlib import Path
 
 import polars as pl
 
-from topictrail.readers.event_tables import event_kinds
-from topictrail.readers.spellings import parse_times
-from topictrail.readers.tables import json_batches, parquet_slices, scan_parquet
+from topictrail.readers.tables.rows import event_kinds
+from topictrail.readers.tables.table import json_batches, parquet_slices, scan_parquet
+from topictrail.readers.times import parse_times
 from topictrail.settings import ReadSettings
 from topictrail.sql import query
 

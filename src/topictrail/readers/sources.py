@@ -8,13 +8,13 @@ from typing import NamedTuple
 import polars as pl
 
 from topictrail.errors import InputError
-from topictrail.readers.columns import EVENTS
-from topictrail.readers.event_tables import event_rows
 from topictrail.readers.files import blocks, chunks, decoded
 from topictrail.readers.ga4 import ga4_rows, is_ga4
-from topictrail.readers.log_formats import recognise
-from topictrail.readers.logs import log_rows, with_directives
-from topictrail.readers.tables import open_table, sniff
+from topictrail.readers.logs.formats import recognise
+from topictrail.readers.logs.requests import log_rows, with_directives
+from topictrail.readers.tables.columns import EVENTS
+from topictrail.readers.tables.rows import event_rows
+from topictrail.readers.tables.table import open_table, sniff
 from topictrail.settings import ReadSettings
 
 Piece = Callable[[], pl.DataFrame]

@@ -5,38 +5,50 @@ from typing import Any
 
 import polars as pl
 
+from topictrail.report.changes import change_sentences
 from topictrail.report.charts import Chart, intent_steps
-from topictrail.report.findings import change_sentences, findings
+from topictrail.report.findings import findings
+from topictrail.workspace.records import Record
 from topictrail.workspace.release import Release
 
 
-def describe_artifacts(release: Release) -> dict[str, dict[str, Any]]:
-    rows = release.summary["rows"]
-    counts = {"read": rows["read"], "kept": rows["kept"]} | {
-        f"dropped: {reason}": count for reason, count in rows["dropped"].items()
+class TableArtifact(Record):
+    title: str
+    rows: list[dict[str, Any]]
+
+
+class MarkdownArtifact(Record):
+    title: str
+    markdown: str
+
+
+class Artifacts(Record):
+    """A release's artifacts.json, by key."""
+
+    tables: dict[str, TableArtifact]
+    pages: dict[str, MarkdownArtifact]
+
+
+def describe_artifacts(release: Release) -> Artifacts:
+    rows, pages = release.summary.rows, {}
+    counts = {"read": rows.read, "kept": rows.kept} | {
+        f"dropped: {reason}": count for reason, count in rows.dropped.items()
     }
-    sentences = [*findings(release), *change_sentences(release), *release.summary["notes"]]
-    tables = {
+    sentences = [*findings(release), *change_sentences(release), *release.summary.notes]
+    tables: dict[str, tuple[str, list[dict[str, Any]]]] = {
         "findings": ("What this release shows", [{"finding": sentence} for sentence in sentences]),
-        "ledger": (
-            "What became of every row",
-            [{"rows": name, "count": count} for name, count in counts.items()],
-        ),
-        "themes": (
-            "Themes and their leading terms",
-            _with_terms(release, "theme", release.table("theme_terms")),
-        ),
+        "ledger": ("What became of every row", [{"rows": name, "count": count} for name, count in counts.items()]),
+        "themes": ("Themes and their leading terms", _with_terms(release, "theme", release.table("theme_terms"))),
     }
-    artifacts: dict[str, dict[str, Any]] = {}
-    if release.summary.get("intents"):
+    if release.summary.kind == "shop" and release.shop.intents:
         terms = release.table("intent_terms").filter(pl.col("step") == pl.col("step").max())
         tables["intents"] = ("Intents and their leading activities", _with_terms(release, "intent", terms))
-        picture = base64.b64encode(Chart(intent_steps(release)).png()).decode()
-        artifacts["intent-shares"] = {
-            "title": "Intent shares by step",
-            "markdown": f"![Intent shares by step](data:image/png;base64,{picture})",
-        }
-    return {key: {"title": title, "rows": table} for key, (title, table) in tables.items() if table} | artifacts
+        title, picture = "Intent shares by step", base64.b64encode(Chart(intent_steps(release)).png()).decode()
+        pages["intent-shares"] = MarkdownArtifact(title=title, markdown=f"![{title}](data:image/png;base64,{picture})")
+    return Artifacts(
+        tables={key: TableArtifact(title=title, rows=table) for key, (title, table) in tables.items() if table},
+        pages=pages,
+    )
 
 
 def _with_terms(release: Release, topic: str, terms: pl.DataFrame) -> list[dict[str, Any]]:

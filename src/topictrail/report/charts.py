@@ -7,8 +7,9 @@ from typing import Any
 import polars as pl
 import vl_convert
 
-from topictrail.report.names import OTHERS, labelled, labels
+from topictrail.report.labels import OTHERS, labelled, labels
 from topictrail.workspace.release import Release
+from topictrail.workspace.summary import Outcome
 
 ALL_BUYERS = "All buyers"
 # Paul Tol's muted scheme, which stays distinct under each common kind of colour blindness.
@@ -57,9 +58,9 @@ class Chart:
 
 
 def charts(release: Release) -> dict[str, Chart]:
-    """Those that the release has the data for, by name."""
+    """Return the charts that the release has the data for, by name."""
     specs = {"theme_sizes": _sizes(release, "theme"), "theme_shares": _theme_shares(release)}
-    if release.summary["kind"] == "shop":
+    if release.summary.kind == "shop":
         specs |= {
             "intent_sizes": _sizes(release, "intent"),
             "intent_steps": intent_steps(release),
@@ -183,9 +184,9 @@ def _flows(release: Release) -> Spec:
     ) | {"height": 24 * len(names)}
 
 
-def _backtest(release: Release, outcome: str, measure: str, format: str) -> Spec:
+def _backtest(release: Release, outcome: Outcome, measure: str, format: str) -> Spec:
     rows = release.table("backtest").filter(pl.col("method") != "gain from intents", outcome=outcome, measure=measure)
-    served = release.summary["prediction"]["served"][outcome]
+    served = release.shop.prediction.served[outcome]
     rows = rows.sort("value", descending=True).with_columns(
         colour=pl.when(method=served).then(pl.lit(_COLOURS[2])).otherwise(pl.lit(_GREY))
     )
@@ -252,6 +253,6 @@ def _colour(field: str, names: dict[int, str]) -> Spec:
 
 
 def _in_order(rows: pl.DataFrame, field: str, colour: Spec) -> pl.DataFrame:
-    """Stacked in the legend's order."""
+    """Add each row's `place` in the legend, by which bars are stacked."""
     places = {label: place for place, label in enumerate(colour["scale"]["domain"])}
     return rows.with_columns(place=pl.col(field).replace_strict(places, default=len(places), return_dtype=pl.Int32))

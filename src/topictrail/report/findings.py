@@ -5,14 +5,15 @@ from typing import Any
 
 import polars as pl
 
-from topictrail.wording import counted
+from topictrail.report.wording import counted
 from topictrail.workspace.release import Release
+from topictrail.workspace.summary import Outcome
 
 _OURS = "topictrail"
 
 
 def findings(release: Release) -> list[str]:
-    shop = release.summary["kind"] == "shop"
+    shop = release.summary.kind == "shop"
     return [
         *(_intent_findings(release) if shop else ()),
         *(prediction_findings(release) if shop else ()),
@@ -21,36 +22,36 @@ def findings(release: Release) -> list[str]:
 
 
 def prediction_findings(release: Release) -> Iterator[str]:
-    prediction, results = release.summary["prediction"], release.table("backtest")
-    tested, served = prediction["backtest"], prediction["served"]
-    if not release.summary["orders"]:
+    prediction, results = release.shop.prediction, release.table("backtest")
+    tested, served = prediction.backtest, prediction.served
+    if not release.shop.orders:
         return
 
     def figure(outcome: str, method: str, measure: str) -> float:
         return results.filter(outcome=outcome, method=method, measure=measure)["value"].item()
 
-    def ours(outcome: str) -> str:
+    def ours(outcome: Outcome) -> str:
         return served[outcome] if served[outcome].startswith(_OURS) else _OURS
 
     def best_rival(outcome: str, measure: str) -> dict[str, Any]:
         rivals = results.filter(~pl.col("method").str.contains(f"^{_OURS}|^gain"), outcome=outcome, measure=measure)
         return rivals.sort("value").row(-1, named=True)
 
-    if "untested" in tested["purchase"]:
-        yield f"Purchase probabilities are untested, because {tested['purchase']['untested']}."
+    if tested.purchase.untested:
+        yield f"Purchase probabilities are untested, because {tested.purchase.untested}."
     else:
-        winner, rival = tested["purchase"]["winner"], best_rival("purchase", "average precision")
+        winner, rival = tested.purchase.winner, best_rival("purchase", "average precision")
         if winner.startswith(_OURS):
             comparison = f"{rival['value']:.3f} from recency and frequency alone"
         else:
             comparison = f"{figure('purchase', _OURS, 'average precision'):.3f} when pages and intents were used too"
         yield (
-            f"The tenth of visits that scored highest led to a purchase within {prediction['horizon_days']:g} days "
+            f"The tenth of visits that scored highest led to a purchase within {prediction.horizon_days:g} days "
             f"{figure('purchase', winner, 'top-decile lift'):.1f} times as often as the average visit. "
             f"Average precision was {figure('purchase', winner, 'average precision'):.3f}, against {comparison}."
         )
-    if "untested" in tested["category"]:
-        yield f"Predicted categories are untested, because {tested['category']['untested']}."
+    if tested.category.untested:
+        yield f"Predicted categories are untested, because {tested.category.untested}."
     else:
         rival = best_rival("category", "top-1 accuracy")
         yield (
@@ -60,7 +61,7 @@ def prediction_findings(release: Release) -> Iterator[str]:
         )
     for outcome, method in served.items():
         if not method.startswith(_OURS) and (outcome == "purchase" or len(release.table("intent_categories"))):
-            why = "did best" if method == tested[outcome]["winner"] else "is all that so few orders allow"
+            why = "did best" if method == getattr(tested, outcome).winner else "is all that so few orders allow"
             yield f"The {outcome} scores come from a simpler method, “{method}”, which {why}."
     if len(gains := results.filter(method="gain from intents")):
         if len(helped := gains.filter(pl.col("low") > 0)):
@@ -68,46 +69,6 @@ def prediction_findings(release: Release) -> Iterator[str]:
             yield f"Intents improve the predictions: they add {' and '.join(amounts)}."
         else:
             yield "Intents describe shoppers, but add nothing measurable to these predictions."
-
-
-def change_sentences(release: Release) -> Iterator[str]:
-    since = release.summary.get("since")
-    if not since:
-        yield "This is the first release."
-        return
-    counts = [
-        counted(since[name], name, "+")
-        for name in ("rows", "visitors", "sessions", "orders", "documents")
-        if name in since
-    ]
-    yield f"Since release {since['release']}: {', '.join(counts)}."
-    tested = release.summary.get("prediction", {}).get("backtest", {})
-    if "cut_off" in tested and tested["as_of"][:10] != str(release.summary["as_of"])[:10]:
-        yield f"Predictions were last tested with the data up to {tested['as_of'][:10]}."
-    for topics in ("intents", "themes"):
-        if not (change := since.get(topics)):
-            continue
-        listed = [f"{', '.join(map(str, change[event]))} {event}" for event in ("born", "retired") if change[event]]
-        sentence = f"{topics.capitalize()}: {'; '.join(listed) or 'all keep their ids'}."
-        if change["agreement"] is not None:
-            basis = "The refit agrees with the updated model" if change["refit"] else "They agree with the last fit"
-            sentence += f" {basis} at a mean cosine of {change['agreement']:.3f}."
-        if waiting := change.get("waiting"):
-            sentence += (
-                f" To keep the tables steady, {counted(waiting, 'sessions')} will move in later runs, or at a refit."
-            )
-        yield sentence
-
-
-def choices(release: Release) -> Iterator[dict[str, Any]]:
-    """For each number that `auto` chose: a `sentence`, and the `measure` at each number that was `tried`."""
-    for topics, evidence, measure, basis in (
-        ("intents", "perplexity", "Perplexity (lower is better)", "more would predict unseen visits little better"),
-        ("themes", "agreement", "Agreement (1 is best)", "it is the most that two halves of the data agree on"),
-    ):
-        if (choice := release.summary["choices"].get(topics)) and choice[evidence]:
-            sentence = f"The number of {topics} was set at {choice['chosen']}, because {basis}."
-            yield {"sentence": sentence, "topics": topics, "measure": measure, "tried": choice[evidence]}
 
 
 def _intent_findings(release: Release) -> Iterator[str]:
@@ -142,10 +103,10 @@ def _theme_findings(release: Release) -> Iterator[str]:
     themes = release.table("themes").sort("share", "theme", descending=[True, False])
     if themes.is_empty():
         return
-    unit = "sessions" if release.summary["kind"] == "shop" else "documents"
+    unit = "sessions" if release.summary.kind == "shop" else "documents"
     largest = " and ".join(f"“{name}” ({share:.0%})" for name, share in themes.select("name", "share").head(2).rows())
     yield f"The {unit} fall into {counted(len(themes), 'themes')}, led by {largest}."
-    born = release.summary.get("since", {}).get("themes", {}).get("born") or []
+    born = release.summary.since.themes.born if release.summary.since else []
     for name, share in themes.filter(pl.col("theme").is_in(born)).select("name", "share").head(3).rows():
         yield f"A new theme has appeared: “{name}”, with {share:.0%} of {unit}."
     shares = release.table("theme_shares")

@@ -12,9 +12,10 @@ import vl_convert
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from topictrail.report import findings
+from topictrail.report.changes import change_sentences, choices
 from topictrail.report.charts import ALL_BUYERS, charts, main_categories, term_drift
-from topictrail.report.names import labels
-from topictrail.wording import counted
+from topictrail.report.labels import labels
+from topictrail.report.wording import counted
 from topictrail.workspace.atomic import replacing
 from topictrail.workspace.release import Release
 
@@ -35,12 +36,12 @@ def render_report(release: Release) -> str:
         "percent": _formatter("{:.1%}"),
         "times": _formatter("{:.1f}×"),
     }
-    is_shop = release.summary["kind"] == "shop"
+    is_shop = release.summary.kind == "shop"
     return environment.get_template("report.html").render(
         summary=release.summary,
         findings=findings.findings(release),
-        changes=list(findings.change_sentences(release)),
-        choices=list(findings.choices(release)),
+        changes=list(change_sentences(release)),
+        choices=list(choices(release)),
         charts={name: chart.spec for name, chart in charts(release).items()},
         themes=_themes(release),
         shop=_shop(release) if is_shop else None,
@@ -54,7 +55,7 @@ def _themes(release: Release) -> dict[str, Any]:
         "rows": release.table("themes").sort("share", descending=True).to_dicts(),
         "labels": labels(release, "theme"),
         "terms": _by(release.table("theme_terms"), "theme", _MOST_ROWS),
-        "history": release.table("theme_history").filter(pl.int_range(pl.len()) >= pl.len() - 40).to_dicts(),
+        "history": release.table("theme_history").tail(40).to_dicts(),
     } | {
         name: _by(release.table(table), "theme", 4) if table in release.tables else defaultdict(list)
         for name, table in extras.items()
@@ -86,7 +87,7 @@ def _shop(release: Release) -> dict[str, Any]:
 
 
 def _example_journeys(release: Release) -> pl.DataFrame:
-    """Sequences of about four visits that end surely in each intent. Nothing in them says whose they are."""
+    """Pick sequences of about four visits that end surely in each intent. Nothing in them says whose they are."""
     steps = release.table("session_intents").filter("informed")
     journeys = steps.group_by("sequence", maintain_order=True).agg(
         pl.col("intent", "probability").last(), path="intent"
@@ -109,7 +110,7 @@ def _formatter(layout: str) -> Any:
 
 
 def _library() -> str:
-    """Vega and Vega-Lite as one script. Bundling takes over a second, so the user's cache keeps it."""
+    """Return Vega and Vega-Lite as one script. Bundling takes over a second, so the user's cache keeps it."""
     path = (
         Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
         / f"topictrail/charts-{version('vl-convert-python')}.js"

@@ -1,200 +1,109 @@
-"""One release, held in memory, answering single requests without Polars' or DuckDB's fixed costs."""
+"""One release, held in memory, answering requests."""
 
-import re
 from collections import Counter
-from datetime import UTC, datetime
-from functools import lru_cache
-from itertools import accumulate, chain
-from typing import Annotated, Any, NotRequired
-from zoneinfo import ZoneInfo
+from typing import Any
 
-import numpy as np
 import polars as pl
-from pydantic import AfterValidator, ConfigDict, Field, with_config
 from scipy.sparse import csr_array
-from typing_extensions import TypedDict
 
-from topictrail import limits
 from topictrail.documents.tokens import term_rule, words
-from topictrail.models.recall import PURCHASE, VIEW, History, Moments
-from topictrail.prediction.predictor import REASONS, Predictor
-from topictrail.readers import urls
-from topictrail.readers.activities import PAGE_FIELDS, page_activities
-from topictrail.readers.events import KINDS
-from topictrail.settings import DocumentSettings, EventKind, ShopSettings
+from topictrail.errors import InputError
+from topictrail.events.normaliser import normalise
+from topictrail.prediction.predictor import Predictor
+from topictrail.prediction.scoring import RANK_SUFFIXES, score_table
+from topictrail.readers.tables.columns import EVENTS
+from topictrail.readers.tables.rows import event_rows
+from topictrail.readers.tables.table import frame_table
+from topictrail.readers.times import parse_times
+from topictrail.service.schema import Event, LikelyCategory, NearestThemes, NearTheme, Score, Visit, VisitorScore
+from topictrail.settings import ShopSettings
 from topictrail.shop.catalogue import Catalogue
-from topictrail.themes import Themes
+from topictrail.shop.pages import Pages
+from topictrail.shop.sessions import cut_sessions
+from topictrail.shop.sorted_events import SortedEvents
+from topictrail.topics.themes import Themes, ThemesRecord
 from topictrail.workspace.release import Release
 
-Text = Annotated[str | None, Field(max_length=limits.FIELD_BYTES)]
-
-
-def _plausible(time: datetime) -> datetime:
-    if not 1970 <= time.year <= 2200:
-        raise ValueError("the year must be from 1970 to 2200")
-    return time
-
-
-Time = Annotated[datetime, AfterValidator(_plausible)]
-_KINDS = {kind: number for number, kind in enumerate(KINDS.categories)}
-_REASONS = list(REASONS)
-_RANKS = ("", "_2", "_3")
-
-
-@with_config(ConfigDict(coerce_numbers_to_str=True))
-class Event(TypedDict):
-    """A row of an event table. A time without a zone is in the workspace's `timezone`."""
-
-    timestamp: Time
-    event: NotRequired[EventKind]
-    url: NotRequired[Annotated[str | None, Field(max_length=limits.URL_BYTES)]]
-    item: NotRequired[Text]
-    category: NotRequired[Text]
-    brand: NotRequired[Text]
-    query: NotRequired[Text]
+_ONE_REQUEST = pl.DataFrame({"source": [0], "file": ["request"], "is_log": [False]})
 
 
 class Answers:
     def __init__(self, release: Release) -> None:
-        self.release, self.is_shop = release, release.summary["kind"] == "shop"
-        self.themes = Themes.load(release.path / "models" / "update_themes")
-        self._theme_names = dict(release.table("themes").select("theme", "name").rows())
-        self._theme_terms = _numbered(self.themes.terms) if self.themes else {}
-        if not self.is_shop:
-            self._term = term_rule(release.summary["languages"], DocumentSettings(**release.state["settings"]).stem)
-            return
-        self._settings = ShopSettings(**release.state["settings"])
-        self._zone = ZoneInfo(self._settings.timezone)
-        self._predictor = Predictor.load(release.path / "models" / "train_predictor")
-        self._terms, self._categories = _numbered(self._predictor.terms), self._predictor.categories.to_list()
+        self.release, settings = release, release.state.settings
+        self.themes = ThemeAnswers(release)
+        self.scores = ScoreAnswers(release, settings) if isinstance(settings, ShopSettings) else None
+
+
+class ScoreAnswers:
+    def __init__(self, release: Release, settings: ShopSettings) -> None:
+        self._release, self._settings = release.number, settings
+        self._predictor, self._catalogue = (
+            Predictor.load(release.model_path("predictor")),
+            Catalogue(release.table("catalogue")),
+        )
         self._intent_names = dict(release.table("intents").select("intent", "name").rows())
-        self._catalogue = Catalogue(release.table("catalogue"))
-        self._rules = [(_KINDS[kind], re.compile(pattern)) for kind, pattern in urls.url_rules(self._settings)]
         self._scores = release.scan("scores").sort("visitor").collect().rechunk()
-        self._page = lru_cache(maxsize=2**16)(self._describe_page)
-        self.score([{"timestamp": datetime.now(UTC)}], None)  # Loads the kernels before the first request does.
+        # Loads the kernels before the first request does.
+        self.of_visit(Visit(events=[Event(timestamp=release.shop.as_of.isoformat())]))
 
-    def score(self, events: list[Event], as_of: datetime | None) -> dict[str, Any] | None:
-        """None if no event is as early as `as_of`."""
-        rows = sorted(
-            (self._micros(event["timestamp"]), self._page(event.get("event"), *map(event.get, PAGE_FIELDS)))
-            for event in events
-        )
-        now = rows[-1][0] if as_of is None else self._micros(as_of)
-        rows = [row for row in rows if row[0] <= now]
-        if not rows:
-            return None
-        times, pages = zip(*rows, strict=True)
-        numbers = {page: number for number, page in enumerate(dict.fromkeys(page[1:] for page in pages))}
-        kinds, activities = [page[0] for page in pages], [page[2] for page in pages]
-        starts = np.array([0, *accumulate(map(len, activities))], np.uint32)
-        flat = np.array(list(chain.from_iterable(activities)), np.uint32)
-        history = History(
-            np.array(times),
-            np.array(kinds, np.int8),
-            np.array([numbers[page[1:]] for page in pages], np.int32),
-            starts,
-            flat,
-        )
-        moment = Moments(*np.array([[0], [len(rows)], [now]]))
-        scores = self._predictor.score(history.time, history.kind, moment, self._predictor.outlook(history, moment))
-        probability, categories, chances, intent, reasons = (field[0].tolist() for field in scores)
-        ranked = [
-            (self._categories[place], chance) for place, chance in zip(categories, chances, strict=True) if place >= 0
-        ]
-        return self._answer(
-            datetime.fromtimestamp(now / 1e6, UTC),
-            probability,
-            ranked,
-            intent,
-            [_REASONS[r] for r in reasons if r >= 0],
-        )
+    def of_visit(self, visit: Visit) -> Score:
+        """Score posted events. They go through the same functions as the rows of a file."""
+        settings = self._settings
+        posted = pl.DataFrame([vars(event) for event in visit.events], dict.fromkeys(Event.model_fields, pl.String))
+        posted = posted.with_columns(pl.col("event").fill_null("view"), user=pl.lit("visitor"))
+        (rows,) = event_rows(frame_table(posted, "events", EVENTS), settings)
+        batch, _ = normalise(rows, settings, key=b"")
+        if refused := [(line, reason) for line, reason in batch.dropped.rows() if reason != "ignored URL"]:
+            raise InputError(f"Event {refused[0][0]} cannot be used ({refused[0][1]}). Check its timestamp and event.")
+        events, as_of = batch.events.with_columns(batch=0), None
+        if visit.as_of:
+            if (
+                as_of := parse_times(pl.Series([visit.as_of]), settings.timezone, settings.date_order != "month-first")[
+                    0
+                ]
+            ) is None:
+                raise InputError("as_of is not a time.")
+            events = events.filter(pl.col("time") <= as_of)
+        if events.is_empty():
+            raise InputError("Every event is later than as_of, or matches ignore_url.")
+        pages = Pages.of([batch.pages.lazy()], self._catalogue, settings.url_encoding)
+        sessions = cut_sessions(SortedEvents.of(events, _ONE_REQUEST, pages, settings.gap_microseconds), pages)
+        return self._answer(score_table(sessions.arrays, pages, self._predictor, as_of).row(0, named=True))
 
-    def known_visitor(self, visitor: str) -> dict[str, Any] | None:
+    def of_visitor(self, visitor: str) -> VisitorScore | None:
         place = min(self._scores["visitor"].search_sorted(visitor), len(self._scores) - 1)
         if place < 0 or (row := self._scores.row(place, named=True))["visitor"] != visitor:
             return None
-        ranked = [
-            (row[f"category{rank}"], row[f"category_probability{rank}"]) for rank in _RANKS if row[f"category{rank}"]
-        ]
-        reasons = [reason for reason in (row["reason"], row["reason_2"]) if reason]
-        return {"visitor": visitor} | self._answer(
-            row["as_of"], row["purchase_probability"], ranked, row["intent"], reasons
+        return VisitorScore(visitor=visitor, **vars(self._answer(row)))
+
+    def _answer(self, row: dict[str, Any]) -> Score:
+        """Turn a row of the `scores` table into an answer."""
+        ranked = [(row[f"category{rank}"], row[f"category_probability{rank}"]) for rank in RANK_SUFFIXES]
+        return Score(
+            **row,
+            categories=[LikelyCategory(category=name, probability=chance) for name, chance in ranked if name],
+            intent_name=self._intent_names.get(row["intent"]),
+            reasons=[reason for reason in (row["reason"], row["reason_2"]) if reason],
+            release=self._release,
         )
 
-    def themes_of(self, text: str) -> dict[str, Any]:
-        terms = words(text) if self.is_shop else map(self._term, words(text))
-        counts = Counter(self._theme_terms[term] for term in terms if term in self._theme_terms)
+
+class ThemeAnswers:
+    def __init__(self, release: Release) -> None:
+        self._release, self._themes = release.number, Themes.load(release.model("themes", ThemesRecord))
+        self._names = dict(release.table("themes").select("theme", "name").rows())
+        self._columns = {
+            term: number for number, term in enumerate(self._themes.terms.to_list() if self._themes else [])
+        }
+        summary, settings = release.summary, release.state.settings
+        self._term = str if summary.kind == "shop" else term_rule(summary.languages, getattr(settings, "stem", False))
+
+    def of_text(self, text: str) -> NearestThemes:
+        counts = Counter(self._columns[term] for term in map(self._term, words(text)) if term in self._columns)
         found = []
-        if self.themes and counts:
-            columns = sorted(counts)
-            document = csr_array(
-                ([counts[column] for column in columns], columns, [0, len(columns)]),
-                (1, len(self._theme_terms)),
-            )
-            ranked = sorted(
-                zip(self.themes.nearness(document)[0].tolist(), self.themes.ids.tolist(), strict=True),
-                reverse=True,
-            )
-            found = [
-                {"theme": theme, "name": self._theme_names[theme], "weight": weight}
-                for weight, theme in ranked[:3]
-                if weight > 0
-            ]
-        return {
-            "theme": found[0]["theme"] if found else None,
-            "themes": found,
-            "release": self.release.number,
-        }
-
-    def _answer(
-        self,
-        as_of: datetime,
-        probability: float,
-        ranked: list[tuple[str, float]],
-        intent: int | None,
-        reasons: list[str],
-    ) -> dict[str, Any]:
-        return {
-            "as_of": as_of,
-            "purchase_probability": probability,
-            "category": ranked[0][0] if ranked else None,
-            "category_probability": ranked[0][1] if ranked else None,
-            "categories": [{"category": category, "probability": chance} for category, chance in ranked],
-            "intent": intent if intent in self._intent_names else None,
-            "intent_name": self._intent_names.get(intent),
-            "reasons": reasons,
-            "release": self.release.number,
-        }
-
-    def _micros(self, time: datetime) -> int:
-        return round((time if time.tzinfo else time.replace(tzinfo=self._zone)).timestamp() * 1e6)
-
-    def _describe_page(
-        self, event: EventKind | None, *fields: str | None
-    ) -> tuple[int, tuple[str, ...], tuple[int, ...]]:
-        """Its kind; its content, which orders events of one instant as the batch does; and its known activities."""
-        raw, item, category, brand, query = (field and field.strip() for field in fields)
-        kind, url = _KINDS[event or "view"], raw and urls.scrub(raw)
-        if kind == VIEW and raw:
-            local = re.sub(urls.ORIGIN, "", raw)
-            kind = next((marked for marked, rule in self._rules if rule.search(local) or rule.search(raw)), VIEW)
-        content: tuple[str | None, ...]
-        page: tuple[str | None, ...]
-        if kind == PURCHASE:
-            content, page = (url, None, None, None, None), (None, None, category, None, None)
-        else:
-            content, page = (
-                (url, item, category, brand, query),
-                (url, item, category or self._catalogue.category(url, item), brand, query),
-            )
-        known = (self._terms.get(activity) for activity in page_activities(page, self._settings.url_encoding))
-        return (
-            kind,
-            tuple(field or "" for field in content),
-            tuple(term for term in known if term is not None),
-        )
-
-
-def _numbered(terms: pl.Series) -> dict[str, int]:
-    return {term: number for number, term in enumerate(terms.to_list())}
+        if self._themes and counts:
+            document = csr_array((list(counts.values()), list(counts), [0, len(counts)]), (1, len(self._columns)))
+            weights = zip(self._themes.similarity(document)[0].tolist(), self._themes.ids.tolist(), strict=True)
+            nearest = [(weight, theme) for weight, theme in sorted(weights, reverse=True)[:3] if weight > 0]
+            found = [NearTheme(theme=theme, name=self._names[theme], weight=weight) for weight, theme in nearest]
+        return NearestThemes(theme=found[0].theme if found else None, themes=found, release=self._release)

@@ -1,13 +1,10 @@
 """The HTTP interface."""
 
 import asyncio
-import gc
 import logging
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from datetime import datetime
-from typing import Annotated, Any, NotRequired
 
 import uvicorn
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
@@ -15,45 +12,14 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
-from pydantic import BaseModel, Field
-from pydantic_core import to_json
-from typing_extensions import TypedDict
 
-from topictrail import limits
 from topictrail.errors import InputError
-from topictrail.service.answers import Answers, Event, Time
+from topictrail.service.answers import Answers, ScoreAnswers
 from topictrail.service.gate import Gate, is_loopback
+from topictrail.service.schema import Document, Health, NearestThemes, Score, Visit, VisitorScore
 from topictrail.workspace.folder import Workspace
 
 _SECONDS_BETWEEN_LOOKS = 0.5
-
-
-class Visit(TypedDict):
-    """One visitor's events, in any order. They are scored as of the last, or as of `as_of`."""
-
-    events: Annotated[list[Event], Field(min_length=1, max_length=limits.EVENTS_IN_A_REQUEST)]
-    as_of: NotRequired[Time | None]
-
-
-class Document(BaseModel):
-    text: str
-
-
-class LikelyCategory(BaseModel):
-    category: str
-    probability: float
-
-
-class Score(BaseModel):
-    as_of: datetime
-    purchase_probability: float
-    category: str | None
-    category_probability: float | None
-    categories: list[LikelyCategory]
-    intent: int | None
-    intent_name: str | None
-    reasons: list[str]
-    release: int
 
 
 def create_app(workspace: Workspace, token: str | None = None) -> FastAPI:
@@ -77,10 +43,10 @@ def create_app(workspace: Workspace, token: str | None = None) -> FastAPI:
         yield
         follower.cancel()
 
-    def shop() -> Answers:
-        if not current.is_shop:
+    def shop() -> ScoreAnswers:
+        if current.scores is None:
             raise HTTPException(404, "This workspace holds documents, so it has themes but no scores.")
-        return current
+        return current.scores
 
     # The gate checks the token. This only gives the OpenAPI page its button.
     described = [Depends(HTTPBearer(auto_error=False))] if token else []
@@ -89,7 +55,7 @@ def create_app(workspace: Workspace, token: str | None = None) -> FastAPI:
 
     @app.exception_handler(RequestValidationError)
     async def explain(_: Request, error: RequestValidationError) -> Response:
-        """Without the input, which may be large, personal or not text."""
+        """Say what is wrong with a request, without its input, which may be large, personal or not text."""
         return JSONResponse(
             {"detail": [{key: problem[key] for key in ("loc", "msg", "type")} for problem in error.errors()[:10]]},
             422,
@@ -100,28 +66,26 @@ def create_app(workspace: Workspace, token: str | None = None) -> FastAPI:
         return JSONResponse({"detail": str(error)}, 422)
 
     @app.get("/health")
-    async def health() -> Response:
-        """That the service is up, and the release that it answers from."""
-        return _json({"status": "ok", "release": current.release.number})
+    async def health() -> Health:
+        """Say that the service is up, and which release it answers from."""
+        return Health(status="ok", release=current.release.number)
 
-    @app.post("/score", response_model=Score)
-    async def score(visit: Visit) -> Response:
+    @app.post("/score")
+    def score(visit: Visit) -> Score:
         """Score a list of events."""
-        return _json(shop().score(visit["events"], visit.get("as_of")), 422, "Every event is later than as_of.")
+        return shop().of_visit(visit)
 
-    @app.get("/visitors/{visitor:path}", response_model=Score)
-    async def visitor(visitor: str) -> Response:
-        """A known visitor's row of the release's scores."""
-        return _json(
-            shop().known_visitor(visitor),
-            404,
-            "The release has no such visitor. Post their events to /score.",
-        )
+    @app.get("/visitors/{visitor:path}")
+    async def visitor(visitor: str) -> VisitorScore:
+        """Return a known visitor's row of the release's scores."""
+        if answer := shop().of_visitor(visitor):
+            return answer
+        raise HTTPException(404, "The release has no such visitor. Post their events to /score.")
 
     @app.post("/themes")
-    def themes(document: Document) -> Response:
-        """The nearest themes of a text. One with no known word has none."""
-        return _json(current.themes_of(document.text))
+    def themes(document: Document) -> NearestThemes:
+        """Return the nearest themes of a text. One with no known word has none."""
+        return current.themes.of_text(document.text)
 
     return app
 
@@ -137,13 +101,6 @@ def serve(workspace: Workspace, host: str, port: int, token: str | None, announc
     except (OSError, OverflowError) as error:
         raise InputError(f"Cannot listen on {host}:{port} ({error}). Choose another with --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    gc.freeze()  # Or a full collection walks every loaded library, in the middle of a request.
     announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
     # No access log: its paths would hold visitors' ids.
     uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])
-
-
-def _json(answer: dict[str, Any] | None, status: int = 500, otherwise: str = "") -> Response:
-    if answer is None:
-        raise HTTPException(status, otherwise)
-    return Response(to_json(answer), media_type="application/json")

@@ -7,9 +7,9 @@ from urllib.parse import unquote_plus
 import polars as pl
 
 from topictrail.errors import InputError
-from topictrail.readers.columns import CATALOGUE
-from topictrail.readers.tables import open_table
-from topictrail.readers.urls import ORIGIN
+from topictrail.events.urls import ORIGIN
+from topictrail.readers.tables.columns import CATALOGUE
+from topictrail.readers.tables.table import open_table
 from topictrail.settings import TableSettings
 
 _SCHEMA = {"item": pl.String, "url": pl.String, "category": pl.String}
@@ -17,18 +17,17 @@ _MOST_PATTERNS = 2000
 _REGEX = re.compile(r"[\^$\\(\[|]|\.[*+]")
 
 
-def read_catalogue(path: Path | None, settings: TableSettings) -> pl.DataFrame:
-    empty = pl.DataFrame(schema=_SCHEMA)
-    if path is None:
-        return empty
-    rows = pl.concat([empty, *open_table(path, CATALOGUE, settings).batches()], how="diagonal")
+def read_catalogue(out: Path, path: Path | None, signature: str | None, settings: TableSettings) -> None:
+    """Read the catalogue, if there is one. The file's `signature` stands for its content in the cache key."""
+    batches = open_table(path, CATALOGUE, settings).batches() if path else ()
+    rows = pl.concat([pl.DataFrame(schema=_SCHEMA), *batches], how="diagonal")
     table = rows.select(*_SCHEMA).drop_nulls("category")
     try:
         if len(Catalogue(table).patterns) > _MOST_PATTERNS:
             raise InputError(f"{path}: over {_MOST_PATTERNS:,} URL patterns. Plain paths and items have no limit.")
     except re.error as error:
         raise InputError(f"{path}: the URL pattern {error.pattern!r} is not a regular expression ({error}).") from None
-    return table
+    table.write_parquet(out / "catalogue.parquet")
 
 
 class Catalogue:
@@ -64,7 +63,7 @@ class Catalogue:
         )
 
     def fill(self, urls: pl.Series, items: pl.Series, categories: pl.Series) -> pl.Series:
-        """`categories`, with the missing ones looked up."""
+        """Return `categories`, with the missing ones looked up."""
         if not (self.items or self.paths or self.patterns):
             return categories
         missing = categories.is_null().arg_true()

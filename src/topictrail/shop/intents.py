@@ -1,153 +1,198 @@
-"""Fit the Topic Tracking Model to buyers' sequences, starting from the last fit."""
+"""Fit a shop's intents: topics that start from everyone's sessions, and are tracked through buyers' steps."""
 
-import math
-from collections.abc import Callable
+import warnings
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csr_array, hstack, vstack
+from sklearn.exceptions import ConvergenceWarning
 
-from topictrail import lineage
-from topictrail.errors import InputError
-from topictrail.models.compiling import in_parallel
-from topictrail.models.tallies import with_columns
-from topictrail.models.topic_count import choose_topic_count
-from topictrail.models.topic_tracking import TopicTracker
-from topictrail.settings import IntentSettings, SequenceSettings
-from topictrail.shop.intent_tables import write_no_tables, write_tables
-from topictrail.shop.pages import read_terms
+from topictrail.models.sparse import move_columns, non_empty
+from topictrail.models.ttm.model import TopicTrackingModel
+from topictrail.models.ttm.selection import Trial, choose_count, starting_topics
+from topictrail.readers.distinct import positions
+from topictrail.readers.times import microseconds
+from topictrail.settings import IntentSettings
+from topictrail.shop.event_arrays import EventArrays
+from topictrail.shop.pages import Pages
+from topictrail.shop.preparation import Shop
+from topictrail.shop.sampling import sample_sessions
 from topictrail.shop.sequences import load_steps
-from topictrail.shop.vocabulary import telling_activities
-from topictrail.workspace.atomic import read_json
-from topictrail.workspace.batches import load_arrays, read, save_arrays
+from topictrail.shop.vocabulary import informative_activities, is_furniture
+from topictrail.topics.history import write_history
+from topictrail.topics.matching import TopicsRecord, match_topics, realigned
+from topictrail.topics.naming import leading_terms, name_topics
+from topictrail.workspace.cache import TaskResult, report_progress
+from topictrail.workspace.files import read
+from topictrail.workspace.policy import Cause, Reason
+from topictrail.workspace.records import Record
+from topictrail.workspace.summary import Choice
 
 DUMMY = "(dummy session)"
-_NIGHTLY_PAIRS = 1_000_000
+_SAMPLE = 150_000
+_ACTIVITIES_IN_A_RICH_SESSION = 3
+_RECENT_SESSIONS, _LEAST_RECENT = 3000, 200
+_KEEPS_THE_NUMBER = (Cause.UPGRADE, Cause.ERASED, Cause.CORRECTED)
+_TERMS_SCHEMA = pl.Schema(
+    {"intent": pl.Int32, "step": pl.Int32, "term": pl.String, "probability": pl.Float64, "lift": pl.Float64}
+)
 
 
-class Intents(NamedTuple):
-    """What scoring and the next fit need of a fit. A live visitor's step is unknown, so steps are pooled."""
+class IntentsRecord(TopicsRecord):
+    similarity: float | None = None
+    """Of the last sessions before the fit: see `recent_similarity`."""
 
+
+class FitRecord(Record):
+    similarity: float | None
+
+
+@dataclass(frozen=True)
+class Intents:
+    model: TopicTrackingModel
     terms: pl.Series
     ids: np.ndarray
-    components: np.ndarray  # (intents, terms)
-    shares: np.ndarray
-    alpha: np.ndarray  # the persistence of a first session's prior, and of a later one's
 
     @classmethod
-    def of(cls, model: TopicTracker, terms: pl.Series, ids: list[int]) -> "Intents":
-        return cls(terms, np.array(ids, np.int32), model.pooled_components_, model.shares_, model.alpha_[-1])
-
-    @classmethod
-    def load(cls, folder: Path | None) -> "Intents | None":
-        if folder is None or not (folder / "terms.parquet").exists():
+    def load(cls, result: TaskResult[IntentsRecord] | None) -> "Intents | None":
+        if result is None or not result.record.ids:
             return None
-        return cls(read(folder / "terms.parquet")["term"], *load_arrays(folder, cls._fields[1:]))
-
-    def save(self, folder: Path) -> None:
-        self.terms.to_frame("term").write_parquet(folder / "terms.parquet")
-        save_arrays(folder, **{name: getattr(self, name) for name in self._fields[1:]})
-
-
-class Inheritance(NamedTuple):
-    """What a fit takes over from the last."""
-
-    previous: Path | None
-    refit: bool
-    next_id: int
-    now: datetime
+        model, terms = TopicTrackingModel.load(result / "model.npz"), read(result / "terms.parquet")["term"]
+        return cls(model, terms, np.array(result.record.ids, np.int32))
 
 
 def fit_intents(
     out: Path,
-    counted: Path,
-    padded: Path,
-    pages: Path,
-    shape: SequenceSettings,
+    shop: Shop,
     settings: IntentSettings,
-    inheritance: Inheritance,
-    memory_gb: float = 4,
-    on_progress: Callable[[float], None] | None = None,
-) -> dict[str, Any]:
-    previous, refit, next_id, now = inheritance
-    steps, terms = modelled_steps(load_steps(counted, shape.steps), read_terms(pages)["term"])
-    grid, earlier = read(padded / "grid.parquet"), Intents.load(previous)
-    history = read(previous / "history.parquet") if previous else None
-    sessions = sum(np.count_nonzero(np.diff(step.indptr)) for step in steps)
-    most = min(sessions, len(terms))
-    if most < 2:
-        write_no_tables(out)
-        gone = lineage.Succession([], next_id, [], [] if earlier is None else earlier.ids.tolist(), None)
-        lineage.extend_history(history, gone, [], now).write_parquet(out / "history.parquet")
-        return gone._asdict()
-    if settings.intents != "auto" and settings.intents > most:
-        raise InputError(
-            f"{settings.intents} intents are more than the data can bear: buyers have {sessions:,} sessions and "
-            f"{len(terms):,} telling activities. Ask for at most {most:,}, or use `--intents auto`."
-        )
+    previous: TaskResult[IntentsRecord] | None,
+    reason: Reason,
+    next_id: int,
+    memory_gb: float,
+) -> IntentsRecord:
+    """Fit the Topic Tracking Model, starting from the `previous` fit if there is one."""
+    (sessions, steps, terms), earlier = training_counts(shop, settings.dummy_tokens), Intents.load(previous)
+    most = min(sessions.shape[0], len(terms))
+    if min(most, sum(len(non_empty(step)) for step in steps)) < 2:
+        record = IntentsRecord(next_id=next_id)
+        pl.DataFrame(schema=_TERMS_SCHEMA).write_parquet(out / "intent_terms.parquet")
+        write_history(out, "intent", previous, record, shop.as_of)
+        return record
 
-    last, choice = read_json(previous / "facts.json") if previous and not refit else {}, None
-    made_with = settings.model_dump() | shape.model_dump()
-    if settings.intents == "auto":
-        choice = _choose_count(steps, int(sessions), int(most), last.get("choice"), settings.seed)
-    count = choice["chosen"] if choice else int(settings.intents)
-    if shape.dummy_tokens:
-        steps, terms = with_dummy_tokens(steps, grid, shape), pl.concat([terms, pl.Series([DUMMY])])
-    before = lineage.realigned(earlier.components, earlier.terms, terms) if earlier else None
+    before = realigned(earlier.model.pooled_components_, earlier.terms, terms) if earlier else np.empty((0, len(terms)))
     # An intent whose pages have all gone, as when a site is relaunched, is nothing to start from.
-    start = before[before.sum(axis=1) > 0.05] if before is not None and len(before) <= count and not refit else None
-    model = TopicTracker(count, settings.method, random_state=settings.seed, state_mb=int(256 * memory_gb))
-    # Whoever changes how intents are fitted wants to see its whole effect at once.
-    carries_on = start is not None and last.get("settings") == made_with
-    if start is not None and carries_on and len(start) == count:
-        _carry_on(model, steps, start, on_progress)
-    else:
-        model.fit(steps, start=start, on_progress=on_progress)
+    alive = before[before.sum(axis=1) > 0.05]
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        if settings.intents != "auto":
+            count, choice = settings.intents, None
+        elif previous and earlier and reason.cause in _KEEPS_THE_NUMBER:
+            count, choice = len(earlier.ids), previous.record.choice
+        else:
+            count, trials = choose_count(sessions, settings.seed, len(alive))
+            choice = _describe_choice(count, trials)
+        start = starting_topics(sessions, min(count, most), alive, settings.seed)
+        model = TopicTrackingModel(
+            len(start), settings.method, random_state=settings.seed, state_mb=int(256 * memory_gb)
+        )
+        model.fit(steps, start=start, sessions=sessions, on_progress=report_progress.get())
+    model.mixes_ = model.mixes_[:0]  # They describe individual buyers, and only `partial_fit` needs them.
+    model.save(out / "model.npz")
+    terms.to_frame("term").write_parquet(out / "terms.parquet")
 
-    succession = lineage.succeed(
-        None if before is None else np.sqrt(before),
-        earlier.ids.tolist() if earlier else [],
-        np.sqrt(model.pooled_components_),
-        next_id,
+    pooled = model.pooled_components_
+    matching = match_topics(np.sqrt(before), earlier.ids.tolist() if earlier else [], np.sqrt(pooled), next_id)
+    intents, lift = Intents(model, terms, np.array(matching.ids, np.int32)), pooled / (model.shares_ @ pooled)
+    relevance = pooled * np.sqrt(lift)
+    _terms_table(intents, leading_terms(relevance), lift).write_parquet(out / "intent_terms.parquet")
+    similarity = recent_similarity(shop, intents, after=0)
+    record = IntentsRecord(
+        **matching._asdict(), names=name_topics(relevance, terms), choice=choice, similarity=similarity
     )
-    Intents.of(model, terms, succession.ids).save(out)
-    ids = np.array(succession.ids, np.int32)
-    names, waiting = write_tables(out, model, ids, steps, terms, grid, previous if carries_on else None)
-    lineage.extend_history(history, succession, names, now).write_parquet(out / "history.parquet")
-    return succession._asdict() | {"settings": made_with, "choice": choice, "refit": refit, "waiting": waiting}
+    write_history(out, "intent", previous, record, shop.as_of)
+    return record
 
 
-def modelled_steps(steps: list[csr_array], terms: pl.Series) -> tuple[list[csr_array], pl.Series]:
-    columns = telling_activities(steps, terms)
-    return in_parallel(lambda step: with_columns(step, columns), steps), terms.gather(columns)
+def training_counts(shop: Shop, dummy_tokens: int) -> tuple[csr_array, list[csr_array], pl.Series]:
+    """Return the sessions that the intents start from, buyers' steps, and the activities that both count."""
+    pages = Pages.load(shop.pages)
+    sample = sample_sessions(shop.partitions, pages.matrix(), _SAMPLE)
+    columns = informative_activities(sample, load_steps(shop.counts), pages.terms)
+    terms = pages.terms.gather(columns)
+    if dummy_tokens:  # The paper's way: its dummies get a topic of their own only if the start has them too.
+        terms = pl.concat([terms, pl.Series([DUMMY])])
+        steps = steps_under(shop, terms, dummy_tokens)
+        sessions = vstack(steps, format="csr")
+        return sessions[non_empty(sessions)], steps, terms
+    sample = sample[:, columns]
+    # A landing page and nothing more shows nothing about what goes together. In some shops that is all there is.
+    sizes = np.diff(sample.indptr)
+    least = min(_ACTIVITIES_IN_A_RICH_SESSION, np.percentile(sizes[sizes > 0], 75) if sample.nnz else 1)
+    return sample[sizes >= least], steps_under(shop, terms, 0), terms
 
 
-def with_dummy_tokens(steps: list[csr_array], grid: pl.DataFrame, shape: SequenceSettings) -> list[csr_array]:
-    tokens = grid["session"].is_null().to_numpy().reshape(-1, shape.steps) * np.float32(shape.dummy_tokens)
-    return [hstack([step, csr_array(tokens[:, [number]])], format="csr") for number, step in enumerate(steps)]
+def steps_under(shop: Shop, terms: pl.Series, dummy_tokens: int) -> list[csr_array]:
+    """Return buyers' steps with `terms` as their columns. With `dummy_tokens`, the last of those is the dummy."""
+    width = len(terms) - bool(dummy_tokens)
+    targets = positions(Pages.load(shop.pages).terms, terms[:width])
+    steps = [move_columns(step, targets, width) for step in load_steps(shop.counts)]
+    if not dummy_tokens:
+        return steps
+    tokens = read(shop.sequences / "grid.parquet")["session"].is_null().to_numpy() * np.float32(dummy_tokens)
+    return [hstack([step, csr_array(tokens[at :: len(steps), None])], format="csr") for at, step in enumerate(steps)]
 
 
-def _choose_count(
-    steps: list[csr_array], sessions: int, most: int, last: dict[str, Any] | None, seed: int
-) -> dict[str, Any]:
-    """The `last` choice until the sessions have doubled or halved. More sessions never take an intent away."""
-    if last and last["chosen"] <= most and last["sessions"] / 2 < sessions < 2 * last["sessions"]:
-        return last
-    choice = choose_topic_count(steps, seed)
-    if last and sessions > last["sessions"] and choice["chosen"] < last["chosen"] <= most:
-        choice = last
-    return choice | {"sessions": sessions}
+def measure_fit(out: Path, shop: Shop, fitted: TaskResult[IntentsRecord], after: datetime) -> FitRecord:
+    """Measure how well the standing intents fit the sessions that have come since."""
+    intents = Intents.load(fitted)
+    return FitRecord(similarity=recent_similarity(shop, intents, microseconds(after)) if intents else None)
 
 
-def _carry_on(
-    model: TopicTracker, steps: list[csr_array], start: np.ndarray, on_progress: Callable[[float], None] | None
-) -> None:
-    """Fit a bounded sample, which differs from night to night. The last fit stands in for the rest."""
-    share, sequences = min(1, _NIGHTLY_PAIRS / sum(step.nnz for step in steps)), steps[0].shape[0]
-    rows = np.sort(np.random.default_rng(sequences).permutation(sequences)[: math.ceil(share * sequences)])
-    model.fit([step[rows] for step in steps], start=start, on_progress=on_progress)
-    blend = share * model.pooled_components_ + (1 - share) * start
-    model.pooled_components_ = blend / blend.sum(axis=1, keepdims=True)
+def recent_similarity(shop: Shop, intents: Intents, after: int) -> float | None:
+    """Return the mean cosine of the latest sessions `after` a time with their nearest intent, or None if they are few.
+
+    Unlike a perplexity, it counts activities that the intents have never seen against them.
+    """
+
+    def latest_first(events: EventArrays) -> np.ndarray:
+        start = events.time[events.sessions[0]]
+        return np.where(start > after, -start, np.inf)
+
+    pages = Pages.load(shop.pages)
+    columns = np.flatnonzero(~is_furniture(pages.terms))
+    sessions = sample_sessions(shop.partitions, pages.matrix(), _RECENT_SESSIONS, latest_first)[:, columns]
+    sessions = sessions[non_empty(sessions)]
+    if sessions.shape[0] < _LEAST_RECENT:
+        return None
+    known = move_columns(sessions, positions(pages.terms.gather(columns), intents.terms), len(intents.terms))
+    nearest = (known.sqrt() @ np.sqrt(intents.model.pooled_components_.T)).max(axis=1)
+    return float(np.mean(nearest / np.sqrt(sessions.sum(axis=1))))
+
+
+def _describe_choice(count: int, trials: list[Trial]) -> Choice:
+    return Choice(
+        chosen=count,
+        perplexity={trial.topics: round(np.exp(-trial.log_likelihood), 1) for trial in trials},
+        agreement={trial.topics: round(trial.agreement, 2) for trial in trials},
+        overlap={trial.topics: round(trial.overlap, 2) for trial in trials},
+    )
+
+
+def _terms_table(intents: Intents, leading: np.ndarray, lift: np.ndarray) -> pl.DataFrame:
+    """List the same `leading` activities at every step, so that each can be followed as the purchase nears."""
+    by_step = (
+        pl.DataFrame(
+            {
+                "intent": np.repeat(intents.ids, leading.shape[1]),
+                "step": number + 1,
+                "term": intents.terms.gather(leading.ravel()),
+                "probability": np.take_along_axis(components, leading, 1).ravel(),
+                "lift": np.take_along_axis(lift, leading, 1).ravel(),
+            }
+        )
+        for number, components in enumerate(intents.model.components_)
+    )
+    table = pl.concat(by_step).cast(_TERMS_SCHEMA)
+    return table.sort("intent", "step", "probability", descending=[False, False, True], maintain_order=True)

@@ -4,16 +4,28 @@ from pathlib import Path
 
 import polars as pl
 
+from topictrail.shop.preparation import Shop
 from topictrail.sql import query
-from topictrail.workspace.batches import read, scan
+from topictrail.workspace.cache import TaskResult
+from topictrail.workspace.files import read, scan
 
+TABLES = (
+    "intents",
+    "intent_categories",
+    "intent_steps",
+    "intent_flows",
+    "intent_paths",
+    "theme_intents",
+    "theme_categories",
+)
 _FREQUENT = 5
 
 
 def describe_journeys(
-    out: Path, orders: Path, padded: Path, intents: Path, labels: list[Path], scores: list[Path]
+    out: Path, shop: Shop, intents: TaskResult[None], labels: list[TaskResult[None]], scores: list[TaskResult[None]]
 ) -> None:
-    bought, grid = read(orders / "orders.parquet"), read(padded / "grid.parquet")
+    """Tabulate what each intent buys, how intents follow one another, and the themes of buyers' sessions."""
+    bought, grid = read(shop.orders / "orders.parquet"), read(shop.sequences / "grid.parquet")
     sequences = grid.filter(pl.col("step") == pl.col("step").max()).join(bought, on=["visitor", "order"])
     steps = read(intents / "session_intents.parquet").filter("informed").drop("probability")
     steps = steps.join(sequences.select("sequence", "time", "category", "revenue", last_step="step"), on="sequence")
@@ -29,7 +41,7 @@ def describe_journeys(
     tables["intent_paths"] = query("intent_paths", {"steps": steps}, least=_FREQUENT)
     tables["intents"] = query(
         "intents",
-        {"steps": steps, "intents": read(intents / "intents.parquet"), "audiences": audiences.collect()},
+        {"steps": steps, "intents": read(intents / "shares.parquet"), "audiences": audiences.collect()},
     )
 
     themed = pl.concat(
@@ -46,8 +58,8 @@ def describe_journeys(
         table.write_parquet(out / f"{name}.parquet")
 
 
-def _with_themes(steps: pl.DataFrame, labels: Path) -> pl.DataFrame:
-    """The `session` and `theme` of some steps of one partition, each session once."""
+def _with_themes(steps: pl.DataFrame, labels: TaskResult[None]) -> pl.DataFrame:
+    """Return the `session` and `theme` of some steps of one partition, each session once."""
     themes = scan(labels / "document_themes.parquet").select("theme").collect()["theme"]
     sessions = steps.select("session", "session_number").unique("session_number")
     return sessions.select("session", themes.gather(sessions["session_number"])).drop_nulls()

@@ -1,36 +1,48 @@
-"""Purchase events and orders files, made into one row an order."""
+"""Make purchase events and orders files into one row an order."""
 
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
-from topictrail.readers.events import PURCHASE
-from topictrail.readers.spellings import TIME
+from topictrail.readers.times import TIME
 from topictrail.settings import SessionSettings
 from topictrail.shop.catalogue import Catalogue
-from topictrail.shop.pages import read_pages
+from topictrail.shop.pages import Pages
+from topictrail.shop.sessions import SessionsRecord
 from topictrail.sql import query
-from topictrail.workspace.batches import read, scan
-from topictrail.workspace.steps import digest
+from topictrail.workspace.cache import TaskResult
+from topictrail.workspace.files import read, scan
+from topictrail.workspace.records import Record
 from topictrail.workspace.store import StoredBatch
 
 _FILED = dict.fromkeys(["order_id", "item", "category", "visitor", "file"], pl.String)
 
 
+class OrdersRecord(Record):
+    orders: int
+    with_category: int
+    filed: int
+    """The orders in the orders files."""
+    unmatched: int
+    """Those of them that match no visit."""
+
+
 def find_orders(
     out: Path,
-    partitions: list[Path],
-    pages: Path,
+    partitions: list[TaskResult[SessionsRecord]],
+    event_batches: list[StoredBatch],
     filed_batches: list[StoredBatch],
+    pages: TaskResult[None],
+    catalogue_table: TaskResult[None],
     settings: SessionSettings,
-    memory_gb: float = 4,
-) -> dict[str, Any]:
-    catalogue, gap = Catalogue(read(pages / "catalogue.parquet")), settings.gap_microseconds
+    memory_gb: float,
+) -> OrdersRecord:
+    """Count each order once, and join the orders files."""
+    catalogue, gap = Catalogue(read(catalogue_table / "catalogue.parquet")), settings.gap_microseconds
     events = scan(partition / "purchases.parquet" for partition in partitions).collect()
-    described = read_pages(pages, "url", "purchase")[events["page"]]
-    lines = events.hstack(described).with_columns(pl.col("purchase").str.json_decode(PURCHASE))
-    lines = lines.unnest("purchase").explode("lines").unnest("lines")
+    bought = scan(batch.path / "purchases.parquet" for batch in event_batches).unique(["purchase", "position"])
+    lines = events.hstack(Pages.load(pages).columns("url", "purchase")[events["page"]])
+    lines = lines.join(bought.collect(), on="purchase").drop("purchase")
     lines = lines.with_columns(category=catalogue.fill(lines["url"], lines["item"], lines["category"]))
     purchases = query("purchases", {"purchase_lines": lines}, memory_gb, gap=gap)
 
@@ -47,15 +59,12 @@ def find_orders(
     orders.write_parquet(out / "orders.parquet")
     unmatched = filed.filter(pl.col("purchase").is_null()).unique("filed", keep="first", maintain_order=True)
     unmatched.select("file", "line", "time", order="order_id").write_parquet(out / "unmatched_orders.parquet")
-    days = orders.group_by(pl.col("time").dt.date(), maintain_order=True).agg("category")
-    return {
-        "orders": len(orders),
-        "with_category": orders["category"].count(),
-        "categories": digest(orders["category"].drop_nulls().unique().sort().to_list()),
-        "days": {str(day): [len(sold), digest(sold)] for day, sold in days.rows()},
-        "filed": filed["filed"].n_unique(),
-        "unmatched": len(unmatched),
-    }
+    return OrdersRecord(
+        orders=len(orders),
+        with_category=orders["category"].count(),
+        filed=filed["filed"].n_unique(),
+        unmatched=len(unmatched),
+    )
 
 
 def _filed_lines(batches: list[StoredBatch]) -> pl.DataFrame:

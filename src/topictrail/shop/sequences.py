@@ -1,21 +1,32 @@
 """The paper's preparation: keep buyers, cut their visits at each order, pad, and count activities."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array, load_npz, save_npz, vstack
 
-from topictrail.models.compiling import in_parallel
-from topictrail.readers.spellings import TIME
-from topictrail.shop.pages import page_matrix
-from topictrail.shop.visits import Visits, first_after
+from topictrail.models.threads import in_parallel
+from topictrail.readers.times import TIME
+from topictrail.shop.event_arrays import EventArrays, first_after
+from topictrail.shop.orders import OrdersRecord
+from topictrail.shop.pages import Pages
+from topictrail.shop.sessions import SessionsRecord
 from topictrail.sql import query
-from topictrail.workspace.batches import read, scan
+from topictrail.workspace.cache import TaskResult
+from topictrail.workspace.files import read, scan
+from topictrail.workspace.records import Record
 
 
-def build_sequences(out: Path, partitions: list[Path], orders: Path, memory_gb: float = 4) -> None:
+class SequencesRecord(Record):
+    sequences: int
+    steps: int
+
+
+def build_sequences(
+    out: Path, partitions: list[TaskResult[SessionsRecord]], orders: TaskResult[OrdersRecord], memory_gb: float
+) -> None:
+    """Keep buyers, and cut their sessions into one sequence an order."""
     bought = read(orders / "orders.parquet")
     sessions = pl.concat(in_parallel(lambda at: _buyers_sessions(partitions[at], at, bought), range(len(partitions))))
     query("sequence_sessions", {"orders": bought, "sessions": sessions}, memory_gb).write_parquet(
@@ -23,40 +34,45 @@ def build_sequences(out: Path, partitions: list[Path], orders: Path, memory_gb: 
     )
 
 
-def pad_sequences(out: Path, sequences: Path, steps: int, memory_gb: float = 4) -> dict[str, Any]:
-    grid = query("sequences", {"sequence_sessions": read(sequences / "sessions.parquet")}, memory_gb, steps=steps)
+def pad_sequences(out: Path, unpadded: TaskResult[None], steps: int, memory_gb: float) -> SequencesRecord:
+    """Put dummy sessions in front of short sequences. The grid has one row for each step of each sequence."""
+    grid = query("sequences", {"sequence_sessions": read(unpadded / "sessions.parquet")}, memory_gb, steps=steps)
     grid.write_parquet(out / "grid.parquet", compression="lz4")
     grid.select("sequence", "visitor", "order", "step", "session").write_parquet(out / "sequences.parquet")
-    return {"sequences": len(grid) // steps}
+    return SequencesRecord(sequences=len(grid) // steps, steps=steps)
 
 
-def count_activities(out: Path, padded: Path, partitions: list[Path], pages: Path) -> dict[str, Any]:
-    """One row of counts for each row of the grid. A session that spans an order gives each side its part."""
-    grid, matrix = read(padded / "grid.parquet").with_row_index("row"), page_matrix(pages)
+def count_activities(
+    out: Path,
+    sequences: TaskResult[SequencesRecord],
+    partitions: list[TaskResult[SessionsRecord]],
+    pages: TaskResult[None],
+) -> SequencesRecord:
+    """Count the activities of each row of the grid. A session that spans an order gives each side its part."""
+    grid, matrix = read(sequences / "grid.parquet").with_row_index("row"), Pages.load(pages).matrix()
     parts, rows = [csr_array((1, matrix.shape[1]), dtype=np.float32)], np.zeros(len(grid), np.int64)
-    for number, folder in enumerate(partitions):
-        visits, steps = Visits.load(folder), grid.filter(partition_number=number)
+    for number, events in enumerate(map(EventArrays.load, partitions)):
+        steps = grid.filter(partition_number=number)
         sessions = steps["session_number"].to_numpy()
-        bounds = visits.time, visits.session_starts[sessions], visits.session_starts[sessions + 1]
+        bounds = events.time, events.session_starts[sessions], events.session_starts[sessions + 1]
         starts = first_after(*bounds, steps["after"].to_physical().fill_null(-1).to_numpy())
         stops = first_after(*bounds, steps["until"].to_physical().to_numpy())
         rows[steps["row"].to_numpy()] = sum(part.shape[0] for part in parts) + np.arange(len(steps))
-        parts.append(visits.activity_counts(starts, stops, matrix))
-    counts = vstack(parts, format="csr")[rows]
-    save_npz(out / "counts.npz", counts, compressed=False)
-    return {"activities": int(counts.data.sum(dtype=np.float64))}
+        parts.append(events.activity_counts(starts, stops, matrix))
+    save_npz(out / "counts.npz", vstack(parts, format="csr")[rows], compressed=False)
+    return sequences.record
 
 
-def load_steps(counted: Path, steps: int) -> list[csr_array]:
-    """One (sequences, activities) matrix a step."""
-    counts = load_npz(counted / "counts.npz")
-    return [counts[step::steps] for step in range(steps)]
+def load_steps(counts: TaskResult[SequencesRecord]) -> list[csr_array]:
+    """Return one (sequences, activities) matrix a step."""
+    matrix, steps = load_npz(counts / "counts.npz"), counts.record.steps
+    return [matrix[step::steps] for step in range(steps)]
 
 
-def _buyers_sessions(folder: Path, number: int, orders: pl.DataFrame) -> pl.DataFrame:
-    everyones = scan(folder / "sessions.parquet", row_index_name="session_number")
+def _buyers_sessions(partition: TaskResult[SessionsRecord], number: int, orders: pl.DataFrame) -> pl.DataFrame:
+    everyones = scan(partition / "sessions.parquet", row_index_name="session_number")
     sessions = everyones.filter(pl.col("visitor").is_in(orders["visitor"].unique().implode())).collect()
-    visits = Visits.load(folder)
-    last = np.maximum.reduceat(visits.time * visits.evidence, visits.session_starts[:-1])
-    last_evidence = pl.Series(last[sessions["session_number"].to_numpy()]).cast(TIME)
-    return sessions.with_columns(partition_number=number, last_evidence=last_evidence)
+    events = EventArrays.load(partition)
+    last = np.maximum.reduceat(events.time * events.is_browsing, events.session_starts[:-1])
+    last_browsed = pl.Series(last[sessions["session_number"].to_numpy()]).cast(TIME)
+    return sessions.with_columns(partition_number=number, last_browsed=last_browsed)

@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from topictrail.themes import commonest
+from topictrail.models.sparse import commonest, non_empty, rows_holding
 
 MOST_ACTIVITIES = 100_000
 _SITE_WIDE = 0.7
-"""What this share of buyers pass through on the visit of their order, says nothing of what any of them wants."""
+"""An activity in this share of sessions, or of those with an order, says nothing of what anyone wants."""
 _ENOUGH_TO_JUDGE = 30
 _FURNITURE = (
     r"^(?:[a-z]{1,2}|[a-z]{2}[-_][a-z]{2}|index|default|main|shop|store|catalog(?:ue)?|products?|items?|details?|view|list"
@@ -28,14 +28,16 @@ def is_furniture(terms: pl.Series) -> np.ndarray:
     return terms.str.contains(_FURNITURE).to_numpy()
 
 
-def telling_activities(steps: list[csr_array], terms: pl.Series) -> np.ndarray:
-    """The columns to model: not site-wide, not furniture, and in more than one sequence."""
-    by_sequence = csr_array(sum(steps[1:], steps[0]))
-    sequences = np.bincount(by_sequence.indices, minlength=len(terms))
-    informed = np.count_nonzero(np.diff(steps[-1].indptr))
-    at_the_end = np.bincount(steps[-1].indices, minlength=len(terms))
-    telling = (sequences > 0) & ~is_furniture(terms)
-    if informed >= _ENOUGH_TO_JUDGE:
-        shared = telling & (sequences > 1) & (at_the_end <= _SITE_WIDE * informed)
-        telling = shared if shared.sum() > 1 else telling
-    return commonest(np.where(telling, sequences, 0), MOST_ACTIVITIES)
+def informative_activities(sessions: csr_array, steps: list[csr_array], terms: pl.Series) -> np.ndarray:
+    """Return the columns for intents to model: not furniture, not site-wide, and used more than once.
+
+    `sessions` is a sample of everyone's, and `steps` are buyers' sequences.
+    """
+    in_sessions, in_sequences = rows_holding(sessions), rows_holding(csr_array(sum(steps[1:], steps[0])))
+    uses = np.maximum(in_sessions, in_sequences) * ~is_furniture(terms)
+    shared = uses > 1
+    for counts in (sessions, steps[-1]):
+        if (rows := len(non_empty(counts))) >= _ENOUGH_TO_JUDGE:
+            shared &= rows_holding(counts) <= _SITE_WIDE * rows
+    judged = len(non_empty(sessions)) >= _ENOUGH_TO_JUDGE and shared.sum() > 1
+    return commonest(uses * shared if judged else uses, MOST_ACTIVITIES)

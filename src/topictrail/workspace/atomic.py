@@ -1,20 +1,18 @@
 """Writes that a kill, a power cut or a full disk leaves either whole or absent."""
 
-import json
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 UNFINISHED = ".unfinished-"
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary name for a file, link or new folder, which becomes `path` if the block finishes."""
+    """Yield a temporary name for a file, link or new folder, which becomes `path` if the block finishes."""
     temporary = path.with_name(f"{UNFINISHED}{uuid.uuid4().hex}{path.suffix}")
     try:
         yield temporary
@@ -36,17 +34,8 @@ def new_folder(path: Path) -> Iterator[Path]:
         yield folder
 
 
-def write_json(path: Path, value: Any) -> None:
-    with replacing(path) as temporary:
-        temporary.write_text(json.dumps(value, indent=1, ensure_ascii=False, default=str), "utf-8")
-
-
-def read_json(path: Path) -> Any:
-    return json.loads(path.read_text("utf-8"))
-
-
 def link(source: Path, target: Path) -> None:
-    """A copy of a file or folder that takes no space, where the file system allows."""
+    """Copy a file or folder by hard links, where the file system allows them."""
     if source.is_dir():
         shutil.copytree(source, target, copy_function=lambda old, new: link(Path(old), Path(new)))
         return

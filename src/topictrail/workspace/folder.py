@@ -1,10 +1,12 @@
-"""A workspace's folder: its format, key, lock and releases.
+"""A workspace's folder: its format, key, lock, settings and releases.
 
 workspace.json   the format version, and the key behind visitors' pseudonyms
+settings.json    the settings that every run starts from
+schedule.json    the inputs that `schedule` was given
 names.json       the user's names for intents and themes
 forgotten.json   keyed hashes of erased ids
 store/           the rows that have been read
-cache/           the results of steps
+cache/           the results of tasks
 releases/N/      complete results, never changed (except by `forget`)
 latest           a link to one of them. Switching it is what publishes a run
 """
@@ -15,17 +17,50 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
 from topictrail.errors import InputError
-from topictrail.settings import Group, Settings, ShopSettings, layered
-from topictrail.workspace.atomic import UNFINISHED, read_json, remove, replacing, write_json
-from topictrail.workspace.release import FORMAT, Release, check_format
-from topictrail.workspace.steps import Step
+from topictrail.settings import DocumentSettings, ShopSettings, WorkspaceKind, WorkspaceSettings
+from topictrail.workspace.atomic import UNFINISHED, remove, replacing
+from topictrail.workspace.migrations import migrate
+from topictrail.workspace.records import FORMAT, Record, check_format
+from topictrail.workspace.release import Release
 
-Kind = Literal["shop", "documents"]
+Stored = TypeVar("Stored", bound=Record)
+_SECONDS_TO_AWAIT_A_MIGRATION = 600
+
+
+class Marker(Record):
+    format: int
+    key: str
+
+
+class KeptSettings(Record):
+    settings: ShopSettings | DocumentSettings | None = None
+
+
+class Schedule(Record):
+    inputs: list[str] = []
+
+
+class Names(Record):
+    intent: dict[int, str] = {}
+    theme: dict[int, str] = {}
+
+
+class Forgotten(Record):
+    fingerprints: list[str] = []
+
+
+_FILES: dict[type[Record], str] = {
+    Marker: "workspace.json",
+    KeptSettings: "settings.json",
+    Schedule: "schedule.json",
+    Names: "names.json",
+    Forgotten: "forgotten.json",
+}
 
 
 @dataclass(frozen=True)
@@ -34,16 +69,27 @@ class Workspace:
 
     @classmethod
     def at(cls, path: str | Path) -> "Workspace":
+        """Open a workspace, which need not exist yet. One in an earlier format is migrated first."""
         workspace = cls(Path(path).expanduser().absolute())
-        if (marker := workspace.path / "workspace.json").is_file():
-            check_format(marker, read_json(marker)["format"])
+        if workspace.exists:
+            check_format(workspace.path / "workspace.json", version := workspace.read(Marker).format)
+            if version < FORMAT:
+                workspace._migrate()
         elif workspace.path.is_file():
             raise InputError(f"{path}: this is a file. A workspace is a folder.")
-        elif taken := [name for name in ("store", "cache", "releases", "latest") if (workspace.path / name).exists()]:
+        elif taken := [
+            name
+            for name in ("store", "cache", "releases", "latest", "settings.json")
+            if (workspace.path / name).exists()
+        ]:
             raise InputError(
-                f"{path}: not a workspace, and its {taken[0]}/ would be overwritten. Choose another folder."
+                f"{path}: not a workspace, and its {taken[0]} would be overwritten. Choose another folder."
             )
         return workspace
+
+    @property
+    def exists(self) -> bool:
+        return (self.path / "workspace.json").is_file()
 
     @property
     def store(self) -> Path:
@@ -55,74 +101,76 @@ class Workspace:
 
     @property
     def key(self) -> bytes:
-        return bytes.fromhex(read_json(self.path / "workspace.json")["key"])
+        return bytes.fromhex(self.read(Marker).key)
+
+    def read(self, kind: type[Stored]) -> Stored:
+        """Return one of the workspace's own records, or an empty one if it has not been written."""
+        path = self.path / _FILES[kind]
+        return kind.load(path) if path.exists() else kind()
+
+    def write(self, record: Record) -> None:
+        record.save(self.path / _FILES[type(record)])
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, timeout: float = 0) -> Iterator[None]:
         """Be the only writer. Readers take no lock, and a killed writer's lock goes with it."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            lock = FileLock(self.path / "lock").acquire(timeout=0)
+            lock = FileLock(self.path / "lock").acquire(timeout=timeout)
         except Timeout:
             raise InputError(
                 f"{self.path}: another run is using this workspace. Try again when it has ended."
             ) from None
         with lock:
-            if not (self.path / "workspace.json").exists():
-                write_json(self.path / "workspace.json", {"format": FORMAT, "key": secrets.token_hex(32)})
+            if not self.exists:
+                self.write(Marker(format=FORMAT, key=secrets.token_hex(32)))
             for folder in (self.path, self.store, self.cache, self.path / "releases"):
                 folder.mkdir(exist_ok=True)
                 for leftover in list(folder.glob(f"{UNFINISHED}*")):
                     remove(leftover)
             yield
 
+    def settings(self, kind: type[WorkspaceSettings]) -> WorkspaceSettings:
+        """Return the workspace's settings, which are the defaults until some are kept."""
+        self.latest(kind.kind)
+        kept = self.read(KeptSettings).settings
+        return kept if isinstance(kept, kind) else kind()
+
+    def keep(self, settings: ShopSettings | DocumentSettings) -> None:
+        self.write(KeptSettings(settings=settings))
+
     def releases(self) -> list[Release]:
-        """Oldest first."""
+        """Return every release, oldest first."""
         return [Release(path) for path in sorted(self.path.glob("releases/[0-9]*"))]
 
-    def latest(self, kind: Kind | None = None) -> Release | None:
-        """The published release. After a rollback it is not the newest."""
+    def latest(self, kind: WorkspaceKind | None = None) -> Release | None:
+        """Return the published release, if there is one. After a rollback it is not the newest."""
         if not (self.path / "latest").exists():
             return None
         release = Release((self.path / "latest").resolve())
-        if kind and release.state["kind"] != kind:
-            raise InputError(
-                f"{self.path}: this is a {release.state['kind']} workspace. Choose another with --workspace."
-            )
+        if kind and (actual := release.state.settings.kind) != kind:
+            raise InputError(f"{self.path}: this is a {actual} workspace. Choose another with --workspace.")
         return release
 
-    def published(self, kind: Kind | None = None) -> Release:
+    def published(self, kind: WorkspaceKind | None = None) -> Release:
         if release := self.latest(kind):
             return release
         raise InputError(f"{self.path}: no results here yet. Check --workspace, or start with `topictrail run`.")
 
     def newest(self) -> Release | None:
-        """The release that has read the most, and handed out the highest ids."""
+        """Return the release that has read the most, and handed out the highest ids."""
         return next(reversed(self.releases()), None)
-
-    def last_cached(self, name: str, partition: int = 0) -> Step | None:
-        """The newest release's result of a step, if the cache still has it. A release lists partitions in order."""
-        newest = self.newest()
-        folders = [folder for folder in (newest.state["cache"] if newest else ()) if folder.startswith(f"{name}-")]
-        if partition < len(folders) and (path := self.cache / folders[partition]).is_dir():
-            return Step(name, path, path.name.removeprefix(f"{name}-"), recipe="")
-        return None
-
-    def settings(self, kind: type[Group], config: Path | None = None, given: Settings | None = None) -> Group:
-        """The remembered settings, under those of a config file, under those given."""
-        latest = self.latest("shop" if kind is ShopSettings else "documents")
-        return layered(kind, latest.state["settings"] if latest else {}, config, given)
 
     def next_release(self) -> Path:
         newest = self.newest()
-        return self.path / "releases" / f"{newest.number + 1 if newest else 1:06}"
+        return self.path / "releases" / f"{int(newest.path.name) + 1 if newest else 1:06}"
 
     def switch_to(self, release: Path) -> None:
         with replacing(self.path / "latest") as temporary:
             temporary.symlink_to(Path("releases", release.name), target_is_directory=True)
 
     def roll_back(self, number: int | None, discard: bool) -> Release:
-        """To release `number`, or the one before the latest. What later ones read is kept, unless `discard`."""
+        """Return to release `number`, or the one before the latest. What later ones read is kept, unless `discard`."""
         self.published()
         with self.locked():
             releases, latest = {release.number: release for release in self.releases()}, self.published()
@@ -133,13 +181,11 @@ class Workspace:
                     f"It has {', '.join(map(str, releases))}; the latest is {latest.number}."
                 )
             target = releases[number]
+            self.keep(target.state.settings)
             self.switch_to(target.path)
             if discard:
                 # Ids that later releases handed out stay used.
-                write_json(
-                    target.path / "state.json",
-                    target.state | {"next_ids": releases[max(releases)].state["next_ids"]},
-                )
+                target.state.replace(next_ids=releases[max(releases)].state.next_ids).save(target.path / "state.json")
                 for later in sorted((other for other in releases if other > number), reverse=True):
                     remove(releases[later].path)
                 self.prune(len(releases))
@@ -150,24 +196,28 @@ class Workspace:
         for release in self.releases()[:-keep]:
             if release != self.latest():
                 remove(release.path)
-        releases = self.releases()
-        batches = {batch.key for release in releases for source in release.store.sources for batch in source.batches}
-        steps = {folder for release in releases[-2:] for folder in release.state["cache"]}
-        for folder, needed in ((self.store, batches), (self.cache, steps)):
+        states = [release.state for release in self.releases()]
+        batches = {batch.key for state in states for source in state.store.sources for batch in source.batches}
+        results = {folder for state in states[-2:] for folder in state.cache}
+        for folder, needed in ((self.store, batches), (self.cache, results)):
             for path in list(folder.iterdir()):
                 if path.name not in needed:
                     remove(path)
 
-    def names(self) -> dict[str, dict[str, str]]:
-        return self._read("names.json", {"intent": {}, "theme": {}})
-
-    def forgotten(self) -> list[str]:
-        return self._read("forgotten.json", [])
-
     def fingerprints(self, ids: list[str]) -> list[str]:
-        """What `forgotten.json` holds in place of each id."""
+        """Return the keyed hash that forgotten.json holds in place of each id."""
         key = self.key
         return [hashlib.blake2s(text.encode(), key=key, digest_size=16).hexdigest() for text in ids]
 
-    def _read(self, name: str, default: Any) -> Any:
-        return read_json(self.path / name) if (self.path / name).exists() else default
+    def _migrate(self) -> None:
+        try:
+            with self.locked(_SECONDS_TO_AWAIT_A_MIGRATION):
+                # Read again, since another process may have done it while this one waited.
+                if (marker := self.read(Marker)).format < FORMAT:
+                    migrate(self.path)
+                    self.write(marker.replace(format=FORMAT))
+        except OSError as error:
+            raise InputError(
+                f"{self.path}: an earlier topictrail wrote this, and it cannot be upgraded ({error}). "
+                "Open it, or a copy, once with permission to write and some free space."
+            ) from None

@@ -1,49 +1,77 @@
-"""One run's complete results, for reading."""
+"""A release: one run's complete results, and what the next run carries on from."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import polars as pl
 
 from topictrail.errors import InputError
-from topictrail.workspace.atomic import read_json
-from topictrail.workspace.steps import Step
+from topictrail.settings import DocumentSettings, ShopSettings
+from topictrail.workspace.cache import RECORD_FILE, TaskResult
+from topictrail.workspace.files import scan
+from topictrail.workspace.records import Record
 from topictrail.workspace.store import Store
+from topictrail.workspace.summary import DocumentsSummary, ShopSummary, Topic
 
-if TYPE_CHECKING:
-    import polars as pl
+ModelName = Literal[
+    "intents",
+    "themes",
+    "predictor",
+    "backtest",
+    "intents-data",
+    "themes-data",
+    "predictor-data",
+    "corpus",
+    "term-counts",
+]
+"""The folders under a release's `models/`. Each `-data` is a snapshot of what that model was fitted on."""
+DOCUMENT_STORE: tuple[ModelName, ...] = ("corpus", "term-counts")
+"""What a collection has read. Like a shop's store, it outlasts a rollback."""
+TOPIC_MODELS: dict[Topic, ModelName] = {"intent": "intents", "theme": "themes"}
+ModelRecord = TypeVar("ModelRecord", bound=Record)
 
-FORMAT = 1
-DOCUMENT_STORE = ("read_documents", "count_terms")
-"""The steps that hold what a collection has read. Like a shop's store, they outlast a rollback."""
 
+class State(Record):
+    """A release's state.json."""
 
-def check_format(path: Path, version: int) -> None:
-    if version > FORMAT:
-        raise InputError(f"{path}: written in format {version}, by a newer topictrail than this. Upgrade to open it.")
+    settings: ShopSettings | DocumentSettings
+    inputs: list[str]
+    """What this run and those before it were given to read."""
+    store: Store
+    models: dict[ModelName, str]
+    """The key of each."""
+    next_ids: dict[Topic, int]
+    content_hash: str
+    """Of the `Draft`. A run whose draft has the same hash has nothing new to publish."""
+    cache: list[str]
+    """The cache folders that the run used."""
 
 
 @dataclass(frozen=True)
 class Draft:
     """A run's results, before they are published."""
 
-    tables: dict[str, list[Path]]
-    """The parts of each table."""
-    models: list[Step]
-    summary: dict[str, Any]
-    state: dict[str, Any]
+    summary: ShopSummary | DocumentsSummary = field(compare=False)
+    tables: Mapping[str, Sequence[TaskResult[Any]]]
+    """The results that hold the parts of each table, in a file of the table's name."""
+    models: Mapping[ModelName, TaskResult[Any]]
+    store: Store = field(default_factory=Store, compare=False)
 
 
-def theme_tables(themes: Step) -> dict[str, list[Path]]:
-    files = {"themes": "themes", "theme_terms": "theme_terms", "theme_history": "history"}
-    return {name: [themes / f"{file}.parquet"] for name, file in files.items()}
+class RunOutcome(NamedTuple):
+    """What a flow returns."""
+
+    release: Path
+    is_new: bool
+    setting_changes: list[str]
+    tasks: int  # how many Prefect ran
 
 
-def changes(model: Step) -> dict[str, Any]:
-    """How a fit of intents or themes differs from the one before."""
-    return {"fit": model.key} | {
-        name: model.facts.get(name) for name in ("born", "retired", "agreement", "refit", "added", "waiting")
-    }
+def tables_in(results: Sequence[TaskResult[Any]], *names: str) -> dict[str, Sequence[TaskResult[Any]]]:
+    return dict.fromkeys(names, results)
 
 
 @dataclass(frozen=True)
@@ -52,42 +80,42 @@ class Release:
 
     @property
     def number(self) -> int:
-        return self.summary["release"]
+        return self.summary.release
 
     @cached_property
-    def summary(self) -> dict[str, Any]:
-        summary = read_json(self.path / "summary.json")
-        check_format(self.path, summary["format"])
-        return summary
+    def state(self) -> State:
+        return State.load(self.path / "state.json")
 
     @cached_property
-    def state(self) -> dict[str, Any]:
-        """What the next run carries on from."""
-        return read_json(self.path / "state.json")
+    def summary(self) -> ShopSummary | DocumentsSummary:
+        kind = ShopSummary if self.state.settings.kind == "shop" else DocumentsSummary
+        return kind.load(self.path / "summary.json")
 
-    @cached_property
-    def store(self) -> Store:
-        return Store.model_validate(self.state.get("store", {}))
+    @property
+    def shop(self) -> ShopSummary:
+        """The summary of a release that is known to be a shop's."""
+        assert isinstance(self.summary, ShopSummary)
+        return self.summary
 
     @property
     def tables(self) -> list[str]:
         return sorted(path.stem for path in self.path.glob("*.parquet"))
 
-    def scan(self, name: str) -> "pl.LazyFrame":
+    def scan(self, name: str) -> pl.LazyFrame:
         if name not in self.tables:
             raise InputError(f"{self.path}: no table {name!r}. It has {', '.join(self.tables)}.")
-        import polars as pl
-
         path = self.path / f"{name}.parquet"
-        return pl.scan_parquet(sorted(path.iterdir()) if path.is_dir() else path, glob=False, hive_partitioning=False)
+        return scan(sorted(path.iterdir()) if path.is_dir() else path)
 
-    def table(self, name: str) -> "pl.DataFrame":
+    def table(self, name: str) -> pl.DataFrame:
         return self.scan(name).collect()
 
-    __getitem__ = table
+    def model_path(self, name: ModelName) -> Path:
+        return self.path / "models" / name
 
-    def model(self, name: str) -> Step | None:
-        """A step that later runs, or the service, use again."""
-        if name not in self.state["models"]:
+    def model(self, name: ModelName, record: type[ModelRecord]) -> TaskResult[ModelRecord] | None:
+        """Return a stored model as the result of the task that made it, if the release has it."""
+        if name not in self.state.models:
             return None
-        return Step(name, self.path / "models" / name, *self.state["models"][name])
+        path = self.model_path(name)
+        return TaskResult(self.state.models[name], path, record.load(path / RECORD_FILE), cached=True)

@@ -1,32 +1,52 @@
-"""The list of what a workspace has read. The rows themselves are in batches, under `store/`."""
+"""The list of the files that a shop's workspace has read. Their rows are in batches, under `store/`."""
 
 from collections import Counter
-from collections.abc import Iterable
-from datetime import date, datetime, timedelta
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import date, datetime
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from pydantic import BaseModel
+from topictrail.workspace.clock import Day, present
+from topictrail.workspace.records import Record
 
 Role = Literal["events", "orders"]
-_EVENTS_IN_A_GB = 1_200_000
-"""Of the whole run's memory, in which a few partitions are at work at once."""
 
 
-class Batch(BaseModel):
+class Tallies(Record):
+    """Counts of a batch's kept events, from which a run judges whether its input looks right."""
+
+    by_user_id: int = 0
+    by_address: int = 0
+    busiest_address: int = 0
+    purchases: int = 0
+    purchase_urls: int = 0
+    unknown_events: dict[str, int] = {}
+    """The commonest names of events that were dropped for having no meaning here."""
+
+    @classmethod
+    def total(cls, sources: Iterable["Source"]) -> "Tallies":
+        parts = [batch.tallies for source in sources for batch in source.batches]
+        unknown = sum((Counter(part.unknown_events) for part in parts), Counter[str]())
+        sums = {
+            name: sum(getattr(part, name) for part in parts) for name in cls.model_fields.keys() - {"unknown_events"}
+        }
+        return cls(**sums, unknown_events=dict(unknown.most_common()))
+
+
+class Batch(Record):
     """The rows of one piece of a file."""
 
     key: str
     kept: int
     dropped: dict[str, int]
-    facts: dict[str, int]
+    tallies: Tallies
     first: datetime | None
     last: datetime | None
-    days: dict[date, tuple[int, datetime]] = {}
-    """Each day's number of events and last event."""
+    days: dict[date, Day] = {}
 
 
-class Source(BaseModel):
+class Source(Record):
     """A file, known by its decompressed content, whatever its name is now."""
 
     name: str
@@ -35,8 +55,8 @@ class Source(BaseModel):
     is_log: bool
     digest: str
     length: int
-    recipe: str
-    """How it was read. A file that is still there is read again when this changes."""
+    reader_hash: str
+    """Of the code and settings that read it. A file that is still there is read again when this changes."""
     batches: list[Batch]
     earlier: list[str] = []
     """The digests that it had before it grew."""
@@ -46,80 +66,74 @@ class Source(BaseModel):
     """Rows deleted by the history window."""
 
 
-class StoredBatch(NamedTuple):
-    path: Path
+class SeenFile(NamedTuple):
+    signature: str  # its size and times
+    digest: str
+
+
+@dataclass(frozen=True)
+class StoredBatch:
+    """A batch as tasks take it."""
+
+    key: str
+    path: Path = field(compare=False)
     source: int
+    """Its file's place in the order of reading."""
     file: str
     is_log: bool
 
 
-class Store(BaseModel):
+class Store(Record):
     sources: list[Source] = []
-    seen: dict[str, tuple[str, str]] = {}
-    """By path: size and times, and the digest then. It saves opening files that have not changed."""
+    seen: dict[str, SeenFile] = {}
+    """By path. It saves opening files that have not changed."""
+    erased_rows: int = 0
+    """How many rows `forget` has taken out, in all."""
+
+    def of_role(self, role: Role) -> list[Source]:
+        return [source for source in self.sources if source.role == role]
 
     def batches(self, role: Role = "events") -> list[tuple[Source, Batch]]:
-        """Those that hold rows, earliest first whatever the order of reading, so that events come nearly sorted."""
-        held = [(source, batch) for source in self.sources if source.role == role for batch in source.batches]
-        return sorted((pair for pair in held if pair[1].kept), key=lambda pair: (str(pair[1].first), pair[1].key))
+        """Return the batches that hold rows, earliest first, whatever the order of reading."""
+        held = [(source, batch) for source in self.of_role(role) for batch in source.batches if batch.kept]
+        return sorted(held, key=lambda pair: (str(pair[1].first), pair[1].key))
 
     def by_digest(self) -> dict[str, Source]:
-        """Each source, under its digest and under those that it had before it grew."""
+        """Return each source under its digest, and under those that it had before it grew."""
         return {digest: source for source in self.sources for digest in (source.digest, *source.earlier)}
 
     def located(self, folder: Path, role: Role = "events") -> list[StoredBatch]:
+        """Return `batches`, with their places under the store's `folder`."""
         in_order = sorted(self.sources, key=lambda source: (source.run, source.name, source.digest))
         numbers = {source.digest: number for number, source in enumerate(in_order)}
         return [
-            StoredBatch(folder / batch.key, numbers[source.digest], source.name, source.is_log)
+            StoredBatch(batch.key, folder / batch.key, numbers[source.digest], source.name, source.is_log)
             for source, batch in self.batches(role)
         ]
 
     @property
     def end(self) -> datetime | None:
-        """The time of the last event, leaving out stragglers: one wrong clock must not move the present."""
-        counts, lasts = Counter[date](), dict[date, datetime]()
-        for _, batch in self.batches():
-            for day, (count, last) in batch.days.items():
-                counts[day] += count
-                lasts[day] = max(last, lasts.get(day, last))
-        days, later, end = sorted(counts, reverse=True), 0, None
-        few = max(max(counts.values(), default=0) / 200, min(3, counts.total() / 30))
-        for day, before in zip(days, [*days[1:], None], strict=False):
-            end, later = end or lasts[day], later + counts[day]
-            if later > few:
-                break
-            if before and day - before > timedelta(1):
-                end = None
-        return end
+        return present(batch.days for _, batch in self.batches())
 
 
-class Partition(NamedTuple):
-    """One of some equal ranges of the visitors' hashes."""
+class Ledger(Record):
+    """What became of every row: `read` is `kept` plus all that were `dropped`, by reason."""
 
-    number: int
-    of: int
+    read: int
+    kept: int
+    dropped: dict[str, int]
 
     @classmethod
-    def all(cls, store: Store, memory_gb: float = 4, count: int | None = None) -> list["Partition"]:
-        events = sum(batch.kept for _, batch in store.batches())
-        count = count or 1 << int(events / (_EVENTS_IN_A_GB * memory_gb)).bit_length()
-        return [cls(number, count) for number in range(count)]
+    def of(cls, sources: Iterable[Source]) -> "Ledger":
+        kept, dropped = 0, Counter[str]()
+        for source in sources:
+            dropped["outside the history window"] += source.expired
+            for batch in source.batches:
+                kept += batch.kept
+                dropped.update(batch.dropped)
+        return cls(read=kept + dropped.total(), kept=kept, dropped=dict((+dropped).most_common()))
 
-
-def ledger(sources: Iterable[Source], dropped_later: Iterable[dict[str, int]] = ()) -> dict[str, Any]:
-    """`read` = `kept` + all `dropped`, where some rows that a reader kept were dropped with their session."""
-    kept, dropped = 0, Counter[str]()
-    for source in sources:
-        dropped["outside the history window"] += source.expired
-        for batch in source.batches:
-            kept += batch.kept
-            dropped.update(batch.dropped)
-    for reasons in dropped_later:
-        kept -= sum(reasons.values())
-        dropped.update(reasons)
-    return {"read": kept + dropped.total(), "kept": kept, "dropped": dict((+dropped).most_common())}
-
-
-def facts(sources: Iterable[Source]) -> Counter[str]:
-    return sum((Counter(batch.facts) for source in sources for batch in source.batches), Counter())
+    def without(self, *later: Mapping[str, int]) -> "Ledger":
+        """Return the ledger after some kept rows have been dropped, for these reasons."""
+        dropped = sum(map(Counter, later), Counter(self.dropped))
+        return Ledger(read=self.read, kept=self.read - dropped.total(), dropped=dict(dropped.most_common()))

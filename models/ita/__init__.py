@@ -1,0 +1,1 @@
+"""Independent Topic Analysis, updated as documents arrive."""

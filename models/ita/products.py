@@ -1,0 +1,139 @@
+"""Products of sparse documents with dense, lane-padded matrices, on all cores."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from topictrail.models.compiling import kernel
+from topictrail.models.threads import in_parallel, spans
+from topictrail.models.vectors import LANES, broadcast, load, store, zero_rows
+
+_PAIRS_IN_A_SHARE = 2_000_000
+_MOST_SHARES = 8
+_DAMPED = (1 + np.log(np.arange(64).clip(1))).astype(np.float32)
+
+
+def tf_idf(counts: csr_array, idf: np.ndarray, damped: bool) -> csr_array:
+    """Unit-length tf-idf rows."""
+    weights = np.empty(counts.nnz, np.float32)
+    in_parallel(lambda rows: _unit_weights(*_rows_of(counts, rows), idf, damped, weights), spans(counts.shape[0], 2048))
+    return csr_array((weights, counts.indices, counts.indptr), shape=counts.shape)
+
+
+def term_sums(documents: csr_array, weights: np.ndarray) -> np.ndarray:
+    """Over documents of these `weights`: how many hold each term, the sum of its values, and of their squares."""
+    return _term_sums(documents.indptr, documents.indices, documents.data, weights, documents.shape[1]).T
+
+
+def sparse_matmul(documents: csr_array, directions: np.ndarray) -> np.ndarray:
+    """`documents @ directions`."""
+    scores = zero_rows(documents.shape[0], directions.shape[1])
+    in_parallel(
+        lambda rows: _gather_rows(*_rows_of(documents, rows), directions, scores[rows]),
+        spans(len(scores), 2048),
+    )
+    return scores
+
+
+def add_transpose_matmul(documents: csr_array, scores: np.ndarray, directions: np.ndarray) -> None:
+    """`directions += documents.T @ scores`."""
+    _scatter_rows(documents.indptr, documents.indices, documents.data, scores, directions)
+
+
+def gram_matmul(documents: csr_array, directions: np.ndarray) -> np.ndarray:
+    """`documents.T @ documents @ directions`, without holding a score for every document."""
+
+    def share(rows: slice) -> np.ndarray:
+        result = zero_rows(*directions.shape)
+        _gather_and_scatter(*_rows_of(documents, rows), directions, result)
+        return result
+
+    shares = min(2 + documents.nnz // _PAIRS_IN_A_SHARE // 2 * 2, _MOST_SHARES)
+    first, *others = in_parallel(share, spans(documents.shape[0], -(-documents.shape[0] // shares)))
+    for other in others:
+        first += other
+    return first
+
+
+def _rows_of(documents: csr_array, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return documents.indptr[rows.start : rows.stop + 1], documents.indices, documents.data
+
+
+@kernel
+def _gather_rows(
+    starts: np.ndarray, terms: np.ndarray, values: np.ndarray, directions: np.ndarray, scores: np.ndarray
+) -> None:
+    """Add each sparse row's product with `directions` to its row of `scores`."""
+    for row in range(len(starts) - 1):
+        pair, stop = starts[row], starts[row + 1]
+        while pair + 1 < stop:  # Two at a time halves the stores.
+            first, second = broadcast(values[pair]), broadcast(values[pair + 1])
+            left, right = terms[pair], terms[pair + 1]
+            for column in range(0, scores.shape[1], LANES):
+                both = first * load(directions, left, column) + second * load(directions, right, column)
+                store(scores, row, column, load(scores, row, column) + both)
+            pair += 2
+        if pair < stop:
+            for column in range(0, scores.shape[1], LANES):
+                last = broadcast(values[pair]) * load(directions, terms[pair], column)
+                store(scores, row, column, load(scores, row, column) + last)
+
+
+@kernel
+def _scatter_rows(
+    starts: np.ndarray, terms: np.ndarray, values: np.ndarray, scores: np.ndarray, directions: np.ndarray
+) -> None:
+    for row in range(len(starts) - 1):
+        for pair in range(starts[row], starts[row + 1]):
+            term, value = terms[pair], broadcast(values[pair])
+            for column in range(0, scores.shape[1], LANES):
+                store(
+                    directions,
+                    term,
+                    column,
+                    load(directions, term, column) + value * load(scores, row, column),
+                )
+
+
+@kernel
+def _gather_and_scatter(
+    starts: np.ndarray, terms: np.ndarray, values: np.ndarray, directions: np.ndarray, result: np.ndarray
+) -> None:
+    score = np.empty((1, directions.shape[1]), np.float32)
+    for row in range(len(starts) - 1):
+        for column in range(0, score.shape[1], LANES):
+            store(score, 0, column, broadcast(0))
+        _gather_rows(starts[row : row + 2], terms, values, directions, score)
+        _scatter_rows(starts[row : row + 2], terms, values, score, result)
+
+
+@kernel
+def _unit_weights(
+    starts: np.ndarray, terms: np.ndarray, counts: np.ndarray, idf: np.ndarray, damped: bool, weights: np.ndarray
+) -> None:
+    """Fill `weights` with term frequencies times `idf`, at unit length in each row."""
+    for row in range(len(starts) - 1):
+        pairs, squares = range(np.uint32(starts[row]), np.uint32(starts[row + 1])), 0.0
+        for pair in pairs:
+            count = counts[pair]
+            if damped:  # Most counts are small and whole, and a logarithm costs more than all the rest.
+                whole = np.uint32(min(count, len(_DAMPED) - 1))
+                count = _DAMPED[whole] if whole == count else np.float32(min(count, 1 + np.log(max(count, 1))))
+            weights[pair] = count * idf[np.uint32(terms[pair])]
+            squares += np.float64(weights[pair]) ** 2
+        scale = np.float32(1 / np.sqrt(squares) if squares > 0 else 0)
+        for pair in pairs:
+            weights[pair] *= scale
+
+
+@kernel
+def _term_sums(
+    starts: np.ndarray, terms: np.ndarray, values: np.ndarray, weights: np.ndarray, width: int
+) -> np.ndarray:
+    sums = np.zeros((width, 3))
+    for row in range(len(starts) - 1):
+        for pair in range(np.uint32(starts[row]), np.uint32(starts[row + 1])):
+            term, value = np.uint32(terms[pair]), np.float64(values[pair])
+            sums[term, 0] += weights[row]
+            sums[term, 1] += weights[row] * value
+            sums[term, 2] += weights[row] * value * value
+    return sums

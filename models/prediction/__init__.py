@@ -1,0 +1,1 @@
+"""Kernels that turn a visitor's events into features, and features into probabilities."""

@@ -1,0 +1,65 @@
+"""A ranked list of visitors for a campaign."""
+
+from datetime import timedelta
+
+import polars as pl
+from xxhash import xxh3_64_intdigest
+
+from topictrail.api.selection import Selection
+from topictrail.errors import InputError
+from topictrail.readers.paths import find_files
+from topictrail.readers.tables.visitor_lists import read_visitors
+from topictrail.settings import ShopSettings
+from topictrail.workspace.folder import Workspace
+
+_RANKS = ("", "_2", "_3")
+
+
+def build_audience(workspace: Workspace, selection: Selection) -> pl.DataFrame:
+    release = workspace.published("shop")
+    scores, chance = release.scan("scores"), pl.col("purchase_probability")
+    if selection.category is not None:
+        matches = [pl.col(f"category{rank}").str.to_lowercase() == selection.category.lower() for rank in _RANKS]
+        scores = scores.filter(pl.any_horizontal(matches)).with_columns(
+            pl.coalesce(
+                pl.when(match).then(f"{name}{rank}") for match, rank in zip(matches, _RANKS, strict=True)
+            ).alias(name)
+            for name in ("category", "category_probability")
+        )
+        chance *= pl.col("category_probability")
+        if scores.head(1).collect().is_empty():
+            known = release.table("orders")["category"].drop_nulls().value_counts(sort=True)["category"].head(12)
+            if known.is_empty():
+                raise InputError(
+                    "No order has a category, so none is predicted. The report's notes say how to add them."
+                )
+            raise InputError(
+                f"No visitor is likely to buy the category {selection.category!r}. "
+                f"The commonest are: {', '.join(known)}."
+            )
+    if selection.intent is not None:
+        if selection.intent not in (ids := release.table("intents")["intent"]):
+            raise InputError(
+                f"There is no intent {selection.intent}. The intents are: {', '.join(map(str, ids)) or 'none'}."
+            )
+        scores = scores.filter(intent=selection.intent)
+
+    since = release.shop.as_of - timedelta(selection.exclude_buyers_days)
+    left_out = release.table("orders").filter(pl.col("time") > since)["visitor"]
+    for path in find_files([selection.suppress]) if selection.suppress else ():
+        left_out = pl.concat([left_out, read_visitors(path, workspace.settings(ShopSettings))])
+    scores = scores.filter(
+        pl.col("purchase_probability") >= selection.min_probability,
+        ~pl.col("visitor").is_in(left_out.implode()),
+    )
+    ranked = scores.sort(chance, "visitor", descending=[True, False]).head(selection.top or 2**32 - 1).collect()
+
+    # Not the hash that partitions visitors, and not keyed: a rebuilt workspace must keep its control group.
+    draws = pl.Series(
+        [xxh3_64_intdigest(visitor.encode(), seed=1) for visitor in ranked["visitor"].to_list()],
+        dtype=pl.UInt64,
+    )
+    names = release.table("intents").select("intent", intent_name="name")
+    columns = ("visitor", "purchase_probability", "category", "category_probability", "intent", "intent_name", "reason")
+    named = ranked.join(names, on="intent", how="left", maintain_order="left")
+    return named.select(*columns, "as_of", holdout=draws / 2.0**64 < selection.holdout).with_row_index("rank", 1)

@@ -1,0 +1,123 @@
+"""Describe inspected input in words, and propose a config for it."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from topictrail.api.inspection import Inspection
+from topictrail.readers.tables.table import sniff
+from topictrail.settings import ShopSettings
+from topictrail.shop.notes import identity_notes
+from topictrail.shop.pages import Pages
+from topictrail.workspace.store import Ledger, Tallies
+
+_LIKELY = {
+    "purchase_url": (
+        r"thank[-_]?(?:s|you)|order[-_/]?(?:complete|confirm|receiv|success|placed)|checkout/(?:\w+/)?"
+        r"(?:complete|success|confirm|finish)|receipt|danke|merci"
+    ),
+    "cart_url": r"add[-_]?to[-_]?(?:cart|basket|bag)|(?:cart|basket|bag|warenkorb|panier)/add",
+    "search_url": r"search|suche|recherche|[?&]q=",
+}
+
+
+def describe(inspection: Inspection, files: list[Path], is_whole: bool, settings: ShopSettings) -> str:
+    sources, rows = inspection.store.sources, inspection.ledger()
+    formats, counted, likely = ", ".join(dict.fromkeys(source.format for source in sources)), Tallies.total(sources), {}
+    lines = [
+        f"Input: {len(files):,} file(s), {formats}"
+        + ("" if is_whole else f". What follows is from the start of {len(sources)} of them"),
+        f"Rows: {rows.read:,} read, {rows.kept:,} kept",
+        *(f"  {count:>10,}  {reason}" for reason, count in rows.dropped.items()),
+    ]
+    if unknown := list(counted.unknown_events)[:8]:
+        lines.append(f"Events that are not used: {', '.join(unknown)}")
+    if inspection.shop:
+        times = [time for _, batch in inspection.store.batches() for time in (batch.first, batch.last) if time]
+        by_user, by_address = (count / Ledger.of(sources).kept for count in (counted.by_user_id, counted.by_address))
+        lines += [
+            f"Time: {min(times):%Y-%m-%d %H:%M} to {max(times):%Y-%m-%d %H:%M} UTC. {_zone(files[0], settings)}",
+            f"Identity: {by_user:.0%} by user id, {1 - by_user - by_address:z.0%} by cookie or device id, "
+            f"{by_address:.0%} by address and browser",
+            *(f"  {note}" for note in identity_notes(sources)),
+            f"Purchases: {counted.purchases:,} events"
+            if counted.purchases
+            else "Purchases: none is marked yet, by --purchase-url or by an event's name",
+        ]
+        pages = Pages.load(inspection.shop.pages).columns("url", "hits").drop_nulls()
+        shapes = pages.group_by(shape=_shape(pl.col("url"))).agg(pl.col("hits").sum())
+        shapes = shapes.sort("hits", "shape", descending=[True, False]).head(12)
+        lines += ["Commonest URL shapes:"] * bool(len(shapes)) + [
+            f"  {hits:>10,}  {shape}" for shape, hits in shapes.rows()
+        ]
+        likely = _likely_patterns(pages) if any(source.is_log for source in sources) or not counted.purchases else {}
+    lines += [
+        f"Likely {name.removesuffix('_url')} URL: {pattern} (hits: {hits:,})"
+        for name, (pattern, hits) in likely.items()
+    ]
+    return "\n".join([*lines, "", *_config(likely, unknown if "GA4" not in formats else [], settings)])
+
+
+def _zone(path: Path, settings: ShopSettings) -> str:
+    offsets = sorted(
+        set(re.findall(r"\d\d:\d\d:\d\d(?:\.\d+)? ?([-+]\d\d:?\d\d|Z|UTC)", sniff(path, settings.encoding)[1]))
+    )
+    return (
+        f"Written with the zone {', '.join(offsets[:4])}."
+        if offsets
+        else f"Times with no zone are taken as {settings.timezone}."
+    )
+
+
+def _shape(url: pl.Expr) -> pl.Expr:
+    path = (
+        url.str.replace(r"\?.*", "")
+        .str.replace_all(r"/[^/]*[\d%][^/]*", "/*")
+        .str.replace(r"^((?:/[^/]+){2})/.+", "$1/…")
+    )
+    return path + url.str.extract(r"(\?[\w-]+=)").fill_null("")
+
+
+def _likely_patterns(pages: pl.DataFrame) -> dict[str, tuple[str, int]]:
+    likely = {}
+    for setting, pattern in _LIKELY.items():
+        stem = (
+            pl.col("url")
+            .str.extract(f"(?i)^([^?]*?(?:{pattern})[a-z]*)")
+            .str.replace_all(r"[.?+*()\[\]{}|^$\\]", r"\$0")
+        )
+        found = (
+            pages.group_by(stem=stem.str.replace_all(r"/[^/]*\d{2}[^/]*/", "/[^/]+/"))
+            .agg(pl.col("hits").sum())
+            .drop_nulls()
+        )
+        if len(found):
+            best, hits = found.sort("hits", "stem", descending=[True, False]).row(0)
+            likely[setting] = (f"^{best}", hits)
+    return likely
+
+
+def _config(likely: dict[str, tuple[str, int]], unknown_events: list[str], settings: ShopSettings) -> Iterator[str]:
+    yield "# A config to start from. Save it as topictrail.toml, check it, and pass it with --config."
+    examples: dict[str, Any] = {
+        "purchase_url": "^/checkout/complete",
+        "cart_url": "^/cart/add",
+        "orders": ["orders.csv"],
+        "catalogue": "catalogue.csv",
+        "timezone": "UTC",
+    }
+    changed = settings.model_dump(exclude_defaults=True)
+    for setting in dict.fromkeys([*likely, *examples]):
+        chosen = changed.get(setting) or likely.get(setting, [None])[0]
+        yield f"# {ShopSettings.model_fields[setting].description}"
+        yield (
+            f"{'' if chosen else '# '}{setting} = "
+            f"{json.dumps(chosen or examples[setting], ensure_ascii=False, default=str)}"
+        )
+    if unknown_events:
+        yield from ("", "# Each may be view, search, cart or purchase.", "# [event_names]")
+        yield from (f'# {json.dumps(name, ensure_ascii=False)} = "view"' for name in unknown_events)

@@ -1,0 +1,52 @@
+"""A release for a person at a notebook: its tables, its summary and the report's charts."""
+
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from topictrail.errors import InputError
+from topictrail.report.charts import Chart, charts
+from topictrail.workspace.batches import dropped_rows
+from topictrail.workspace.folder import Workspace
+from topictrail.workspace.records import check_format
+from topictrail.workspace.release import Release
+
+
+class OpenRelease:
+    """One run's results. `release[name]` is a table, as a Polars frame."""
+
+    def __init__(self, release: Release) -> None:
+        self._release = release
+        self.path, self.number, self.tables = release.path, release.number, release.tables
+        self.summary: dict[str, Any] = release.summary.model_dump(mode="json")
+
+    def __repr__(self) -> str:
+        return f"<release {self.number} at {self.path}>"
+
+    def __getitem__(self, name: str) -> pl.DataFrame:
+        return self._release.table(name)
+
+    def scan(self, name: str) -> pl.LazyFrame:
+        """Return a table as a lazy frame."""
+        return self._release.scan(name)
+
+    def charts(self) -> dict[str, Chart]:
+        """Return the report's charts, by name. Each shows itself in a notebook."""
+        return charts(self._release)
+
+    def dropped_rows(self) -> pl.DataFrame:
+        """Return the `file`, `line` and `reason` of every row of a shop's input that was dropped."""
+        return dropped_rows(
+            self.path.parents[1] / "store", self._release.state.store, [self.scan("dropped_with_sessions")]
+        )
+
+
+def open_release(workspace: str | Path, number: int | None = None) -> OpenRelease:
+    """Open a workspace's latest release, or the one with `number`."""
+    path = Workspace.at(workspace).path / ("latest" if number is None else f"releases/{number:06}")
+    if not (path / "summary.json").exists():
+        raise InputError(f"{path}: no such release. Check the folder, or start with `topictrail run`.")
+    release = Release(path.resolve())
+    check_format(release.path, release.summary.format)
+    return OpenRelease(release)

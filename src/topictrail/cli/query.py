@@ -1,0 +1,132 @@
+"""Commands that look at input, or use a release, and change no workspace."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from topictrail.api.selection import Selection
+from topictrail.cli.options import DEFAULT_WORKSPACE, ConfigOption, Flattened, ShopFlags, WorkspaceOption, named_changes
+from topictrail.cli.printing import say
+from topictrail.readers.paths import find_files
+from topictrail.report.wording import counted
+from topictrail.settings import ShopSettings
+
+
+def inspect(
+    input: str,
+    /,
+    *more: str,
+    json: bool = False,
+    to: Path | None = None,
+    dropped: Path | None = None,
+    workspace: Path | None = None,
+    config: ConfigOption = None,
+    settings: Annotated[ShopFlags | None, Flattened] = None,
+) -> None:
+    """Say what the input holds, from a sample, and propose a config.
+
+    Args:
+        input: Files, folders or globs.
+        json: Read everything, and print only the ledger.
+        to: Read everything, and write the kept events to this Parquet or CSV file.
+        dropped: Read everything, and write each dropped row's file, line and reason to this file.
+        workspace: Use this workspace's settings and pseudonyms.
+    """
+    from topictrail.api.description import describe
+    from topictrail.api.exports import check_target, export
+    from topictrail.api.inspection import Inspection, inspected, sampled
+    from topictrail.workspace.folder import Workspace
+
+    files, like = find_files([input, *more]), Workspace.at(workspace) if workspace else None
+    chosen = (like.settings(ShopSettings) if like else ShopSettings()).updated(
+        named_changes(ShopSettings, config, settings)
+    )
+    exports = {path: table for path, table in ((to, Inspection.events), (dropped, Inspection.dropped)) if path}
+    for path in exports:
+        check_target(path, files)
+    if not json and not exports:
+        with sampled(files, chosen) as (sample, is_whole):
+            say(describe(sample, files, is_whole, chosen))
+        return
+    with inspected(files, chosen, like) as inspection:
+        for path, table in exports.items():
+            export(table(inspection), path)
+        say(inspection.ledger().model_dump_json() if json else describe(inspection, files, True, chosen))
+
+
+def score(
+    input: str,
+    /,
+    *more: str,
+    to: Path,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    config: ConfigOption = None,
+    as_of: datetime | None = None,
+) -> None:
+    """Score each visitor in the input with the latest release.
+
+    Args:
+        input: Files, folders or globs of events.
+        to: The Parquet or CSV file to write.
+        as_of: Score everyone as of this time (UTC), ignoring later events. By default, as of their last event.
+    """
+    from topictrail.api.exports import check_target, export
+    from topictrail.api.scores import score_files
+    from topictrail.workspace.folder import Workspace
+
+    check_target(to, find_files([input, *more]))
+    export(
+        scores := score_files([input, *more], Workspace.at(workspace), as_of, named_changes(ShopSettings, config)), to
+    )
+    say(f"Visitors scored: {len(scores):,}. Written to {to}")
+
+
+def audience(
+    *,
+    to: Path,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    selection: Annotated[Selection | None, Parameter(name="*")] = None,
+) -> None:
+    """Export a ranked list of visitors.
+
+    Args:
+        to: The CSV or Parquet file to write.
+    """
+    from topictrail.api.audience import build_audience
+    from topictrail.api.exports import check_target, export
+    from topictrail.workspace.folder import Workspace
+
+    selection = selection or Selection()
+    check_target(to, [selection.suppress] if selection.suppress else [])
+    export(visitors := build_audience(Workspace.at(workspace), selection), to)
+    say(f"{counted(len(visitors), 'visitors')}, likeliest first: {to}")
+    if held_out := visitors["holdout"].sum():
+        say(f"Leave the {held_out:,} marked as the holdout out of the campaign, to measure what it adds.")
+
+
+def serve(
+    *,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    token: Annotated[str | None, Parameter(env_var="TOPICTRAIL_TOKEN")] = None,
+) -> None:
+    """Score over HTTP, always from the latest release.
+
+    Args:
+        host: Any address but loopback needs a token.
+        port: 0 takes any free one.
+        token: Requests must then send `Authorization: Bearer TOKEN`.
+    """
+    from topictrail.service import app
+    from topictrail.workspace.folder import Workspace
+
+    app.serve(
+        Workspace.at(workspace),
+        host,
+        port,
+        token,
+        lambda address: print(f"Serving at {address} (try {address}/docs)", flush=True),
+    )

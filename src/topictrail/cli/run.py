@@ -1,0 +1,129 @@
+"""Commands that run the flows."""
+
+from pathlib import Path
+from typing import Annotated
+
+from topictrail.cli.options import (
+    DEFAULT_WORKSPACE,
+    ConfigOption,
+    DocumentFlags,
+    Flattened,
+    ShopFlags,
+    WorkspaceOption,
+    named_changes,
+)
+from topictrail.cli.printing import say
+from topictrail.errors import InputError
+from topictrail.settings import Changes, DocumentSettings, ShopSettings, WorkspaceSettings
+
+
+def demo(
+    *,
+    workspace: WorkspaceOption = Path("topictrail-demo"),
+    config: ConfigOption = None,
+    settings: Annotated[ShopFlags | None, Flattened] = None,
+) -> None:
+    """Simulate a shop's access logs, and run everything on them."""
+    from topictrail import simulator
+    from topictrail.workspace.folder import Workspace
+
+    changes, folder = named_changes(ShopSettings, config, settings), Workspace.at(workspace)
+    data = folder.path / "simulated"
+    if folder.latest() and not data.exists():
+        raise InputError(f"{workspace}: this workspace holds real data. Choose another with --workspace.")
+    if not (data / "orders.csv").exists():
+        simulator.write_logs(simulator.simulate(simulator.SimulatedShop()), data, days_in_a_file=15)
+    print(f"A simulated shop's logs are in {data}")
+    simulated = {
+        "purchase_url": simulator.PURCHASE_URL,
+        "cart_url": simulator.CART_URL,
+        "orders": [str(data / "orders.csv")],
+    }
+    _launch(ShopSettings, (str(data / "logs"),), workspace, {**simulated, **changes})
+
+
+def run(
+    *inputs: str,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    config: ConfigOption = None,
+    refit: bool = False,
+    force: bool = False,
+    settings: Annotated[ShopFlags | None, Flattened] = None,
+) -> None:
+    """Turn a shop's logs into intents, themes and scores. Run again, it adds what is new.
+
+    Args:
+        inputs: Files, folders or globs. Without any, it works on what it has read.
+        refit: Fit the models again now, and report what moved.
+        force: Publish even if orders have vanished or far fewer rows than usual could be read.
+    """
+    _launch(ShopSettings, inputs, workspace, named_changes(ShopSettings, config, settings), refit=refit, force=force)
+
+
+def themes(
+    *inputs: str,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    config: ConfigOption = None,
+    refit: bool = False,
+    settings: Annotated[DocumentFlags | None, Flattened] = None,
+) -> None:
+    """Find the themes of documents. Run again, it updates them.
+
+    Args:
+        inputs: Tables of id and text, text files, or folders and globs of them. May be left out for a refit.
+        refit: Fit afresh from the stored counts, and report how far the updates had drifted.
+    """
+    _launch(DocumentSettings, inputs, workspace, named_changes(DocumentSettings, config, settings), refit=refit)
+
+
+def schedule(
+    *inputs: str,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    config: ConfigOption = None,
+    cron: str = "0 3 * * *",
+    documents: list[str] | None = None,
+    documents_workspace: Path | None = None,
+    documents_config: Path | None = None,
+    documents_cron: str = "0 4 * * *",
+    timezone: str = "UTC",
+    port: int = 4200,
+) -> None:
+    """Serve both flows on schedules, with a Prefect server and its UI.
+
+    Args:
+        inputs: The shop's files, folders or quoted globs. By default, those of the last schedule, or else the folders
+            and globs that runs have read.
+        cron: When the shop's flow runs.
+        documents: Input for the themes flow. By default, the last schedule's. With none, it runs only from the UI.
+        documents_workspace: By default, the shop's workspace with "-documents" added.
+        documents_config: A TOML file of settings for the themes flow.
+        documents_cron: When the themes flow runs.
+        timezone: The zone of both schedules.
+        port: Of the server, on 127.0.0.1. Not used if PREFECT_API_URL names your own.
+    """
+    from topictrail.flows.deployments import Job, scheduled_inputs, serve_deployments
+    from topictrail.workspace.folder import Workspace
+
+    def job(kind: type[WorkspaceSettings], path: Path | str, given: list[str], file: Path | None, when: str) -> Job:
+        folder = Workspace.at(path)
+        folder.latest(kind.kind)
+        return Job(folder, scheduled_inputs(folder, given, from_runs=folder == main), named_changes(kind, file), when)
+
+    main = Workspace.at(workspace)
+    if (latest := main.latest()) and latest.summary.kind == "documents":
+        shop = job(ShopSettings, f"{main.path}-shop", [], None, cron)
+        texts = job(DocumentSettings, main.path, documents or list(inputs), config, cron)
+    else:
+        shop = job(ShopSettings, main.path, list(inputs), config, cron)
+        path = documents_workspace or f"{main.path}-documents"
+        texts = job(DocumentSettings, path, documents or [], documents_config, documents_cron)
+    serve_deployments(shop, texts, timezone, port, say)
+
+
+def _launch(
+    kind: type[WorkspaceSettings], inputs: tuple[str, ...], workspace: Path, changes: Changes, **options: bool
+) -> None:
+    from topictrail.cli.summary import describe_run
+    from topictrail.flows.launching import launch
+
+    say("\n".join(describe_run(launch(kind, inputs, workspace, changes, **options))))

@@ -1,0 +1,47 @@
+"""Take secrets, addresses and tracking out of URLs before they are stored."""
+
+import polars as pl
+
+_PRIVATE_PARAMETERS = (
+    r"[\w.%\[\]-]*(?:token|secret|passw|pwd|e-?mail|sess|signature|csrf|xsrf|nonce|credential|address|x-amz-"
+    r"|(?:api|access|auth|reset|verif[a-z]*|activation|confirm[a-z]*|licen[sc]e|security|login)[-_]?(?:key|code|id)"
+    r"|phone_?n|(?:billing|shipping|user|customer|contact)(?:[-_.\[]|%5b)?(?:phone|tel)|card_?n|cvv|iban"
+    r"|(?:first|last|full|user|sur)[-_]?name)[\w.%\[\]-]*"
+    r"|auth|authorization|key|sig|hash|hmac|code|otp|pin|pass|pw|jwt|ticket|state|sid|oscsid|zenid|cfid"
+    r"|user|login|mail|tel|phone|mobile|ip|street|zip|postcode|postal_?code|dob|card|cc|ssn|invite|reset"
+)
+_TRACKING_PARAMETERS = (
+    r"(?:utm|mtm|pk|mc|hsa|gad|_ga)_[a-z_]*|_hs[a-z]*|_g[al]|[a-z]*clid|gclsrc|[gw]braid|srsltid|igshid|mkt_tok|_kx"
+    r"|epik|_|ref|referr?er|affiliate|aff_?id|next|continue|back|url|(?:return|redirect)[-_]?(?:to|ur[il])?"
+)
+_UNWANTED = f"(?:{_PRIVATE_PARAMETERS}|{_TRACKING_PARAMETERS})"
+_AT = "(?:@|%(?:25)*40)"
+_COLON = "(?::|%3a)"
+_IPV6 = (
+    rf"(?:[0-9a-f]{{1,4}}{_COLON}){{7}}[0-9a-f]{{1,4}}"
+    rf"|[0-9a-f]{{4}}(?:{_COLON}[0-9a-f]{{1,4}})*{_COLON}(?:{_COLON}[0-9a-f]{{1,4}})+"
+)
+PERSONAL = rf"(?i)[\w.%+-]+{_AT}[\w%-]+(?:(?:\.|%2e)[\w-]+)+|(?:\d{{1,3}}\.){{3}}\d{{1,3}}|{_IPV6}"
+_SCRUBS = [
+    # Each match is replaced by its first group. Fragments go, unless they are a single-page shop's route.
+    r"()#(?:[^/!].*)?$",
+    rf"(?i)(\?){_UNWANTED}=[^&#]*|&{_UNWANTED}=[^&#]*|;{_UNWANTED}=[^&?#]*",
+    # A value that is itself a URL with parameters could hold anything.
+    r"(?i)(=)[^&#]*(?:\?|%3f|%253f)[^&#]*(?:=|%3d|%253d)[^&#]*",
+    r"(?i)(/(?:[a-z_-]*(?:password|unsubscribe)[a-z_-]*|(?:(?:access|auth|reset)[-_])?token|reset|verify(?:-email)?"
+    r"|activate|confirm-email|(?:account|users?|email)/confirm|invite|magic-?link))/[^?]*",
+    PERSONAL.replace("(?i)", "(?i)()"),
+    r"(/(?:p|products?|detail|items?|navigation)/[0-9a-f]{32})|eyJ[\w.-]{20,}|[0-9A-Za-z]{28,}|/\(S\([^)]*\)\)",
+    r"(\?)&+",
+    r"()[?&]+$",
+]
+
+
+def scrub(urls: pl.Series) -> pl.Series:
+    """Return the URLs without secrets, addresses and tracking."""
+    # One pass with no groups to capture finds the few that need the slower ones.
+    dirty = urls.str.contains("|".join(f"(?:{pattern})" for pattern in _SCRUBS))
+    cleaned = urls.filter(dirty)
+    for pattern in _SCRUBS:
+        cleaned = cleaned.str.replace_all(pattern, "${1}")
+    return urls.clone().scatter(dirty.arg_true(), cleaned)

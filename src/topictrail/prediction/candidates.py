@@ -1,0 +1,126 @@
+"""Every way of predicting that the backtest compares. Each yields a Classifier, so whichever wins can be served."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+from scipy.special import logit
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+
+from topictrail.models.prediction.classifier import DEPTH, Classifier
+from topictrail.models.prediction.features import RFM_FEATURES
+from topictrail.models.threads import one_openmp_thread
+from topictrail.prediction.datasets import Dataset
+from topictrail.prediction.features import CATEGORY_FEATURES, PURCHASE_FEATURES
+from topictrail.prediction.predictor import REASONS
+
+FULL, NO_INTENTS, LDA = "topictrail", "topictrail without intents", "LDA"
+_TREES = 80
+_LEVELS = 80
+
+
+def base_rate(data: Dataset) -> Classifier:
+    rate = (data.weight @ data.outcome + 0.5) / (data.weight.sum() + 1)
+    return Classifier.linear(np.append(np.zeros(len(data.names)), logit(rate)))
+
+
+def logistic(data: Dataset, names: Sequence[str]) -> Classifier:
+    columns = data.columns(names)
+    return _logistic(data, np.eye(len(data.names))[:, columns])
+
+
+def boosted(data: Dataset, names: Sequence[str]) -> Classifier:
+    if data.too_small:
+        return base_rate(data)
+    columns = data.columns(names)
+    model = HistGradientBoostingClassifier(
+        learning_rate=0.07,
+        max_iter=_TREES,
+        max_depth=DEPTH,
+        min_samples_leaf=40,
+        l2_regularization=5,
+        max_features=0.5,
+        max_bins=_LEVELS,
+        early_stopping=False,
+        random_state=data.seed,
+    )
+    with one_openmp_thread():
+        model.fit(_binned(data.rows[:, columns], data.outcome), data.outcome, data.relative_weight)
+    return Classifier.from_boosting(model, columns, len(data.names))
+
+
+def blend(data: Dataset, names: Sequence[str]) -> Classifier:
+    """Average boosted trees, which find interactions, with a logistic regression, which is steadier on few orders."""
+    return boosted(data, names).blended(logistic(data, names), 0.5)
+
+
+def purchase_blend(data: Dataset, names: Sequence[str]) -> Classifier:
+    """Blend in a model of the pages seen, because cart and visit counts shift with the season and with tracking."""
+    return blend(data, names).blended(logistic(data, ["pages_seen", "hours_idle"]), 0.4)
+
+
+def rule(data: Dataset, name: str) -> Classifier:
+    """Rank by one feature, and ties by popularity. Only the probabilities are learned, so the order stands."""
+    direction = np.zeros((len(data.names), 1))
+    direction[data.names.index("popularity")] = 1e-3 if name == "intent" else 0.25
+    direction[data.names.index(name)] = 1
+    classifier = _logistic(data, direction)
+    if classifier.weights[data.names.index(name)] > 0:
+        return classifier
+    return Classifier.linear(np.append(direction, base_rate(data).weights[-1]))
+
+
+def explanation(data: Dataset) -> np.ndarray:
+    """Fit `Predictor.explanation`."""
+    weights = logistic(data, data.names).weights[:-1]
+    parts = weights[:, None] * np.array([[name in group for group in REASONS.values()] for name in data.names])
+    average = data.weight @ data.rows / max(data.weight.sum(), 1e-9)
+    return np.vstack([parts, -average @ parts]).astype(np.float32)
+
+
+def _binned(rows: np.ndarray, outcome: np.ndarray) -> np.ndarray:
+    """Round each value to the nearest of a few quantiles. The booster would spend most of its time finding its own.
+
+    Half are the positives' quantiles, since they are rare and lie in the tails.
+    """
+    samples = (part[:: 1 + len(part) // 20_000] for part in (rows, rows[outcome > 0]))
+    levels = np.vstack(
+        [np.quantile(part, np.linspace(0, 1, _LEVELS // 2), axis=0, method="nearest") for part in samples]
+    )
+    columns = zip(rows.T, map(np.unique, levels.T), strict=True)
+    return np.column_stack([kept[np.searchsorted((kept[1:] + kept[:-1]) / 2, values)] for values, kept in columns])
+
+
+def _logistic(data: Dataset, directions: np.ndarray) -> Classifier:
+    """Fit a logistic regression on (features, inputs) combinations of the features."""
+    if data.too_small:
+        return base_rate(data)
+    inputs = data.rows @ directions
+    centre, scale = inputs.mean(axis=0), inputs.std(axis=0) + 1e-6
+    model = LogisticRegression(C=0.3, solver="newton-cholesky", tol=1e-6)
+    model.fit((inputs - centre) / scale, data.outcome, data.relative_weight)
+    slopes = model.coef_[0] / scale
+    return Classifier.linear(np.append(directions @ slopes, model.intercept_[0] - slopes @ centre), data.rows)
+
+
+def _without_intents(names: Sequence[str]) -> list[str]:
+    return [name for name in names if not name.startswith("intent")]
+
+
+Candidate = Callable[[Dataset], Classifier]
+PURCHASE: dict[str, Candidate] = {
+    FULL: partial(purchase_blend, names=PURCHASE_FEATURES),
+    NO_INTENTS: partial(purchase_blend, names=_without_intents(PURCHASE_FEATURES)),
+    "recency and frequency, logistic": partial(logistic, names=RFM_FEATURES),
+    "recency and frequency, boosted": partial(boosted, names=RFM_FEATURES),
+}
+CATEGORY: dict[str, Candidate] = {
+    FULL: partial(blend, names=CATEGORY_FEATURES),
+    NO_INTENTS: partial(blend, names=_without_intents(CATEGORY_FEATURES)),
+    "commonest category": partial(rule, name="popularity"),
+    "last viewed": partial(rule, name="last_viewed"),
+    "most viewed": partial(rule, name="most_viewed"),
+    "last carted": partial(rule, name="last_carted"),
+    LDA: partial(rule, name="intent"),
+}

@@ -1,0 +1,123 @@
+"""Turn visitors' events into named features. Training, the backtest, batch scoring and HTTP all come through here."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from topictrail.models.prediction.features import INTEREST_FEATURES, RFM_FEATURES, candidate_features, rfm_features
+from topictrail.models.prediction.history import History, PredictionPoints, decayed_activities, recent_sessions
+from topictrail.models.ttm.inference import MixTracker
+
+PURCHASE_FEATURES = (
+    *RFM_FEATURES,
+    "pages_seen",  # what their activities say of a purchase
+    "themes",  # the same, by way of the activities' themes
+    "distinct_activities",
+    "intent",  # what their intent mix says of a purchase
+    "intent_certainty",  # the largest share in that mix
+)
+_CONTEXT = ("hours_idle", "events_in_last_session", "carts_since_purchase", "hours_since_purchase")
+CATEGORY_FEATURES = (
+    *INTEREST_FEATURES,
+    "popularity",  # the category's share of orders
+    "activities",  # its chance, given the visitor's activities
+    "intent",  # its chance, given their intent mix
+    "orders_per_view",
+    *_CONTEXT,
+)
+SUGGESTIONS = 3
+_FOREVER = 2**62
+_RARE = 0.002
+
+
+class TargetEncodings(NamedTuple):
+    """What activities and intents say of outcomes. They reduce thousands of sparse columns to a few dense features."""
+
+    purchase_by_activity: np.ndarray  # (activities, 2): directly, and by way of the themes
+    purchase_by_intent: np.ndarray  # (intents,)
+    top_categories: np.ndarray  # the commonest, which each get a column in the next two
+    category_by_activity: np.ndarray  # (activities, top categories)
+    category_intercepts: np.ndarray
+    popularity: np.ndarray  # (categories,)
+    category_by_intent: np.ndarray  # (categories, intents)
+
+
+class Features(NamedTuple):
+    purchase: np.ndarray  # (points, PURCHASE_FEATURES)
+    candidates: np.ndarray  # (points, slots): the categories to rank, padded with -1
+    category: np.ndarray  # (candidates, CATEGORY_FEATURES), for each point's candidates in turn
+
+
+@dataclass(frozen=True)
+class FeatureEncoder:
+    """The part of a predictor that is fitted without outcomes. The activities that the intents model come first."""
+
+    gap: int
+    category_of: np.ndarray  # each activity's category, or -1
+    exposure: np.ndarray  # each category's share of views
+    components: np.ndarray  # (intents, modelled activities)
+    prior: np.ndarray  # (intents,)
+    persistence: float
+    intent_ids: np.ndarray
+
+    @cached_property
+    def _tracker(self) -> MixTracker:
+        return MixTracker(self.components, self.prior)
+
+    def mixes(self, history: History, points: PredictionPoints, as_lda: bool = False) -> np.ndarray:
+        """Return (points, intents) mixes, tracked across sessions, or zeros. LDA takes all the sessions as one."""
+        gap = _FOREVER if as_lda else self.gap
+        sessions = recent_sessions(history, points, gap, self.components.shape[1], self.persistence)
+        return self._tracker.last_mixes(sessions, len(points.first))
+
+    def activities(self, history: History, points: PredictionPoints) -> tuple[csr_array, csr_array]:
+        """Return (points, activities) attention and presence, as `decayed_activities` defines them."""
+        shape = len(points.first), len(self.category_of)
+        starts, columns, attention, presence = decayed_activities(history, points, self.gap, shape[1])
+        return csr_array((attention, columns, starts), shape), csr_array((presence, columns, starts), shape)
+
+    def encode(self, history: History, points: PredictionPoints, mixes: np.ndarray, known: TargetEncodings) -> Features:
+        attention, presence = self.activities(history, points)
+        rfm = _logarithms(rfm_features(history, points, self.gap))
+        pages_seen, themes = (presence @ known.purchase_by_activity).T
+        purchase = rfm | {
+            "pages_seen": pages_seen,
+            "themes": themes,
+            "distinct_activities": np.log1p(np.diff(presence.indptr)),
+            # Not a matrix product, whose rounding depends on how many points are scored together.
+            "intent": (mixes * known.purchase_by_intent).sum(axis=1),
+            "intent_certainty": mixes.max(axis=1),
+        }
+
+        top, top_scores = known.top_categories, attention @ known.category_by_activity + known.category_intercepts
+        likeliest = top[np.argsort(-top_scores, axis=1, kind="stable")[:, :SUGGESTIONS]]
+        suggested = np.hstack([likeliest, np.broadcast_to(top[:SUGGESTIONS], likeliest.shape)])
+        candidates, interest = candidate_features(history, points, self.gap, self.category_of, suggested)
+        point, chosen = np.nonzero(candidates >= 0)[0], candidates[candidates >= 0]
+        column_of = np.full(len(known.popularity), -1)
+        column_of[top] = np.arange(len(top))
+        popularity, is_top = known.popularity[chosen], column_of[chosen] >= 0
+        by_activities = popularity.copy()
+        by_activities[is_top] = top_scores[point[is_top], column_of[chosen[is_top]]]
+        category = _logarithms(interest) | {name: rfm[name][point] for name in _CONTEXT}
+        category |= {
+            "popularity": popularity,
+            "activities": by_activities,
+            "intent": np.einsum("ij,ij->i", mixes[point], known.category_by_intent[chosen]),
+            "orders_per_view": np.log((popularity + _RARE) / (self.exposure[chosen] + _RARE)),
+        }
+        return Features(_matrix(purchase, PURCHASE_FEATURES), candidates, _matrix(category, CATEGORY_FEATURES))
+
+
+def _logarithms(records: np.ndarray) -> dict[str, np.ndarray]:
+    """Return log(1 + x) of each field of a record array. NumPy's `log1p` is several times slower than its `log`."""
+    names = records.dtype.names or ()
+    return dict(zip(names, np.log(records.view(np.float32).reshape(-1, len(names)) + 1).T, strict=True))
+
+
+def _matrix(columns: Mapping[str, np.ndarray], names: Sequence[str]) -> np.ndarray:
+    return np.stack([columns[name] for name in names], axis=1, dtype=np.float32)

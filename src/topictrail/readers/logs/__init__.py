@@ -1,0 +1,1 @@
+"""Access logs: their formats, and the requests in them."""

@@ -1,0 +1,1 @@
+"""Tables in any container: their columns, and their typed rows."""

@@ -1,0 +1,64 @@
+"""Split delimited text, such as CSV, into rows of fields."""
+
+import csv
+import io
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from pathlib import Path
+
+import polars as pl
+
+from topictrail import limits
+from topictrail.errors import InputError
+from topictrail.readers.files import Block
+
+_QUOTED_ROWS_AT_ONCE = 50_000
+_limit_lock = threading.Lock()
+
+
+def split_lines(lines: Iterable[str], separator: str) -> list[list[str]]:
+    """Split each line on its own, as when looking for a header."""
+    with _long_fields():
+        return [next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines]
+
+
+def split_rows(path: Path, source: Iterator[Block], separator: str) -> Iterator[pl.DataFrame]:
+    """Yield batches of `line` and `fields`. Polars splits plain lines; quoted fields take a real parser."""
+    for block in source:
+        if block.text.startswith('"') or any(
+            f'{before}"' in block.text for before in ("\n", separator, f"{separator} ")
+        ):
+            yield from _parse_quoted(path, block, source, separator)
+        elif block.text:
+            yield block.lines().select("line", fields=pl.col("text").str.split(separator))
+
+
+def _parse_quoted(path: Path, first: Block, rest: Iterator[Block], separator: str) -> Iterator[pl.DataFrame]:
+    lines = chain.from_iterable(io.StringIO(block.text, newline="") for block in chain([first], rest))
+    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), first.first_line
+    try:
+        while True:
+            numbers, rows = [], []
+            with _long_fields():
+                for row in islice(reader, _QUOTED_ROWS_AT_ONCE):
+                    numbers.append(line)
+                    rows.append("\0".join(row))  # One string a row crosses into Polars far faster than a list.
+                    line = first.first_line + reader.line_num
+            if not rows:
+                return
+            yield pl.DataFrame({"line": pl.Series(numbers, dtype=pl.UInt32), "fields": pl.Series(rows).str.split("\0")})
+    except csv.Error as error:
+        raise InputError(f"{path}, line {line}: a quoted field is unclosed, malformed or too long ({error}).") from None
+
+
+@contextmanager
+def _long_fields() -> Iterator[None]:
+    """Raise the csv module's limit on a field for a while. The limit is the whole process's."""
+    with _limit_lock:
+        before = csv.field_size_limit(limits.TABLE_LINE_BYTES)
+        try:
+            yield
+        finally:
+            csv.field_size_limit(before)

@@ -1,0 +1,147 @@
+"""Write a release, whole, and only then make it the latest."""
+
+import time
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from glob import has_magic
+from pathlib import Path
+
+import polars as pl
+
+from topictrail.report.artifacts import describe_artifacts
+from topictrail.report.page import render_report
+from topictrail.settings import DocumentSettings, ShopSettings
+from topictrail.topics.history import topic_moves
+from topictrail.workspace.atomic import link, new_folder, remove, replacing
+from topictrail.workspace.files import rewrite
+from topictrail.workspace.folder import Names, Workspace
+from topictrail.workspace.hashing import code_hash, hash_of
+from topictrail.workspace.release import DOCUMENT_STORE, TOPIC_MODELS, Draft, Release, State
+from topictrail.workspace.summary import Since, Summary, Topic, TopicChange
+
+
+def state_of(
+    draft: Draft,
+    workspace: Workspace,
+    settings: ShopSettings | DocumentSettings,
+    inputs: list[str],
+    used: Iterable[Path],
+) -> State:
+    """Return the state of the release that a draft would become."""
+    latest, newest = workspace.latest(), workspace.newest()
+    earlier = [name for name in latest.state.inputs if has_magic(name) or Path(name).exists()] if latest else []
+    taken = newest.state.next_ids if newest else {}
+    return State(
+        settings=settings,
+        inputs=list(dict.fromkeys([*earlier, *inputs])),
+        store=draft.store,
+        models={name: model.key for name, model in draft.models.items()},
+        next_ids={
+            topic: max(draft.models[TOPIC_MODELS[topic]].record.next_id, taken.get(topic, 0))
+            for topic in draft.summary.topics
+        },
+        content_hash=hash_of([code_hash(), draft, draft.store.sources, settings, workspace.read(Names)]),
+        cache=[path.name for path in used],
+    )
+
+
+def publish(workspace: Workspace, draft: Draft, state: State) -> Release:
+    """Write the tables, summary and report, then switch `latest` to them."""
+    started, latest, path = time.perf_counter(), workspace.latest(), workspace.next_release()
+    summary = _stamped(draft.summary, path).replace(since=_since(latest, draft, state) if latest else None)
+    with new_folder(path) as folder:
+        for name, results in draft.tables.items():
+            for number, result in enumerate(results):
+                part = f"/part-{number:03}.parquet" * (len(results) > 1)
+                link(result / f"{name}.parquet", folder / f"{name}.parquet{part}")
+        for name, model in draft.models.items():
+            link(model.path, folder / "models" / name)
+        state.save(folder / "state.json")
+        refitted = [topic for topic in summary.topics if TOPIC_MODELS[topic] in summary.refits]
+        topic_moves(latest, Release(folder), refitted).write_parquet(folder / "topic_moves.parquet")
+        _add_theme_shares(Release(folder))
+        present(workspace, folder, summary)
+        summary.replace(seconds=summary.seconds | {"publish": round(time.perf_counter() - started, 3)}).save(
+            folder / "summary.json"
+        )
+    # Before the switch: after a kill between the two, the next run then has the settings that this one was given.
+    workspace.keep(state.settings)
+    workspace.switch_to(path)
+    return Release(path)
+
+
+def republish(workspace: Workspace) -> Release:
+    """Publish the latest results again, under the current names, as a release of their own."""
+    latest, newest, path = workspace.published(), workspace.newest(), workspace.next_release()
+    assert newest
+    with replacing(path) as folder:
+        link(latest.path, folder)
+        # After a rollback, the newest release is the one that knows everything that has been read.
+        stored = {name: key for name, key in newest.state.models.items() if name in DOCUMENT_STORE}
+        for name in stored:
+            remove(Release(folder).model_path(name))
+            link(newest.model_path(name), Release(folder).model_path(name))
+        state = latest.state.replace(
+            store=newest.state.store, next_ids=newest.state.next_ids, models=latest.state.models | stored
+        )
+        state.save(folder / "state.json")
+        present(workspace, folder, _stamped(latest.summary, path))
+    workspace.switch_to(path)
+    return Release(path)
+
+
+def present(workspace: Workspace, folder: Path, summary: Summary) -> None:
+    """Apply the user's names, and write what people read. Files are replaced, since they may be links."""
+    release = Release(folder)
+    summary.save(folder / "summary.json")
+    for topic in summary.topics:
+        _apply_names(release, topic, getattr(workspace.read(Names), topic))
+    describe_artifacts(release).save(folder / "artifacts.json")
+    with replacing(folder / "report.html") as report:
+        report.write_text(render_report(release), "utf-8")
+
+
+def _apply_names(release: Release, topic: Topic, names: dict[int, str]) -> None:
+    def given(column: str) -> pl.Expr:
+        return pl.col(column).replace_strict(names, default=None, return_dtype=pl.String)
+
+    table, suggested = release.table(f"{topic}s"), pl.col("suggested_name")
+    table = table if "suggested_name" in table else table.with_columns(suggested_name="name")
+    is_taken = suggested.is_in(given(topic).drop_nulls().implode())
+    name = pl.coalesce(given(topic), pl.when(is_taken).then(pl.format("{} ({})", suggested, topic)), suggested)
+    rewrite(release.path / f"{topic}s.parquet", table.with_columns(name=name))
+    last_name = pl.coalesce(pl.when(change="retired").then(given("id")), "name")
+    rewrite(release.path / f"{topic}_history.parquet", release.table(f"{topic}_history").with_columns(name=last_name))
+
+
+def _stamped(summary: Summary, path: Path) -> Summary:
+    return summary.replace(release=int(path.name), published=datetime.now(UTC).replace(microsecond=0))
+
+
+def _since(latest: Release, draft: Draft, state: State) -> Since:
+    summary, before = draft.summary, latest.summary
+
+    def change(topic: Topic) -> TopicChange:
+        name = TOPIC_MODELS[topic]
+        if state.models[name] == latest.state.models[name]:
+            return TopicChange(added=0 if topic == "theme" else None)
+        fit, old = draft.models[name].record, set(latest.table(name)[topic])
+        born, retired = sorted(set(fit.ids) - old), sorted(old - set(fit.ids))
+        return TopicChange(
+            born=born, retired=retired, refit=name in summary.refits, agreement=fit.agreement, added=fit.added
+        )
+
+    counts = {name: count - before.counts[name] for name, count in summary.counts.items()}
+    settings = state.settings.changes_from(latest.state.settings)
+    since = Since(release=before.release, rows=summary.rows.read - before.rows.read, settings=settings)
+    return since.replace(**counts, **{f"{topic}s": change(topic) for topic in summary.topics})
+
+
+def _add_theme_shares(release: Release) -> None:
+    by_day = release.scan("document_themes").drop_nulls("theme").group_by("theme", day=pl.col("time").dt.date())
+    counts, documents = by_day.agg(documents=pl.len()).collect(), pl.col("documents")
+    shares = counts.drop_nulls("day").select("day", "theme", documents, share=documents / documents.sum().over("day"))
+    shares.sort("day", "theme").write_parquet(release.path / "theme_shares.parquet")
+    totals = counts.group_by("theme").agg(documents.sum()).with_columns(share=documents / documents.sum())
+    themes = release.table("themes").join(totals, on="theme", how="left", maintain_order="left").fill_null(0)
+    rewrite(release.path / "themes.parquet", themes.select("theme", "name", "share", "documents", "kurtosis"))

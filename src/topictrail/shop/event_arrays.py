@@ -1,0 +1,85 @@
+"""Events as arrays, sorted by visitor and time, and the ways that tasks slice them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from topictrail.models.prediction.history import History
+from topictrail.models.sparse import expand_ranges, sum_rows
+from topictrail.workspace.cache import TaskResult
+from topictrail.workspace.files import load_arrays
+
+
+class EventArrays(NamedTuple):
+    time: np.ndarray  # microseconds
+    kind: np.ndarray
+    page: np.ndarray
+    is_browsing: np.ndarray  # false for a purchase and its confirmation page
+    session_starts: np.ndarray  # the position of each session's first event, and one past the last event
+    visitor_starts: np.ndarray
+
+    @classmethod
+    def load(cls, partition: TaskResult[Any]) -> "EventArrays":
+        return cls(*load_arrays(partition.path, cls._fields))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["EventArrays"]) -> "EventArrays":
+        offsets = np.cumsum([0, *(len(part.time) for part in parts)])
+        fields = list(zip(*parts, strict=True))
+        starts = (
+            np.concatenate([[0], *(own[1:] + offset for own, offset in zip(field, offsets, strict=False))])
+            for field in fields[4:]
+        )
+        return cls(*map(np.concatenate, fields[:4]), *starts)
+
+    def of(self, visitors: np.ndarray) -> "EventArrays":
+        """Return the events of these visitors, in this order."""
+        starts, stops = self.visitor_starts[visitors], self.visitor_starts[visitors + 1]
+        sessions = expand_ranges(*np.searchsorted(self.session_starts, [starts, stops]))
+        lengths = self.session_starts[sessions + 1] - self.session_starts[sessions]
+        events = expand_ranges(starts, stops)
+        return EventArrays(
+            *(field[events] for field in self[:4]), *(np.r_[0, run.cumsum()] for run in (lengths, stops - starts))
+        )
+
+    @property
+    def sessions(self) -> tuple[np.ndarray, np.ndarray]:
+        """The position of each session's first event, and one past its last."""
+        return self.session_starts[:-1], self.session_starts[1:]
+
+    def history(self, pages: csr_array) -> History:
+        """Return the events with their activities, from a (pages, activities) matrix."""
+        by_event = pages[self.page]
+        # Unsigned, so that the kernels need not check for negative indices.
+        return History(
+            self.time, self.kind, self.page, by_event.indptr.astype(np.uint32), by_event.indices.astype(np.uint32)
+        )
+
+    def visitors_of(self, events: np.ndarray) -> np.ndarray:
+        """Return the visitor of each of these events, which are given in ascending order."""
+        each = np.diff(np.searchsorted(events, self.visitor_starts))
+        return np.repeat(np.arange(len(each)), each)
+
+    def activity_counts(self, starts: np.ndarray, stops: np.ndarray, pages: csr_array) -> csr_array:
+        """Count the activities browsed in each range of events: (ranges, activities)."""
+        browsing = np.flatnonzero(self.is_browsing)
+        starts, stops = np.searchsorted(browsing, [starts, stops])
+        return sum_rows(pages, self.page[browsing[expand_ranges(starts, stops)]], stops - starts)
+
+
+def first_after(times: np.ndarray, starts: np.ndarray, stops: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """Return, within each sorted range of `times`, the position of the first that is later than the range's limit."""
+    low, high = starts.astype(np.int64), stops.astype(np.int64)
+    while len(searching := np.flatnonzero(low < high)):
+        middle = (low[searching] + high[searching]) // 2
+        later = times[middle] > limits[searching]
+        high[searching[later]] = middle[later]
+        low[searching[~later]] = middle[~later] + 1
+    return low
+
+
+def run_starts(breaks: np.ndarray, length: int) -> np.ndarray:
+    """Return where runs start, and one past the end, given whether each item differs from the one before."""
+    return np.r_[0, np.flatnonzero(breaks) + 1, length] if length else np.zeros(1, np.int64)

@@ -1,0 +1,74 @@
+"""From stored events to what the models read. Runs, the backtest, `score` and `inspect` all prepare data here."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from topictrail.readers.paths import find_files, signature
+from topictrail.settings import SessionSettings, ShopSettings, TableSettings
+from topictrail.shop.catalogue import read_catalogue
+from topictrail.shop.logins import link_logins
+from topictrail.shop.orders import OrdersRecord, find_orders
+from topictrail.shop.pages import split_urls
+from topictrail.shop.sequences import SequencesRecord, build_sequences, count_activities, pad_sequences
+from topictrail.shop.sessions import Partition, Period, SessionsRecord, split_sessions
+from topictrail.workspace.cache import Runner, TaskResult
+from topictrail.workspace.store import Ledger, Store
+
+_EVENTS_IN_A_GB = 1_200_000
+"""Of the whole run's memory, in which a few partitions are at work at once."""
+
+
+@dataclass(frozen=True)
+class ShopSessions:
+    """Every visitor's sessions."""
+
+    catalogue: TaskResult[None]
+    pages: TaskResult[None]
+    partitions: list[TaskResult[SessionsRecord]]
+    since: datetime | None
+    as_of: datetime
+    gap: int
+    """The longest pause within a session, in microseconds."""
+
+
+@dataclass(frozen=True)
+class Shop(ShopSessions):
+    """The sessions, with the orders and buyers' sequences."""
+
+    orders: TaskResult[OrdersRecord]
+    sequences: TaskResult[SequencesRecord]
+    counts: TaskResult[SequencesRecord]
+
+
+def prepare_sessions(
+    run: Runner, folder: Path, store: Store, settings: ShopSettings, until: datetime | None = None
+) -> ShopSessions:
+    """Make the sessions of a store whose batches are in `folder`. With `until`, later events are ignored."""
+    assert store.end
+    batches, own = store.located(folder), settings.part(SessionSettings)
+    since = store.end - timedelta(settings.history_days) if settings.history_days else None
+    file = find_files([settings.catalogue])[0] if settings.catalogue else None
+    count = (
+        settings.partitions
+        or 1 << int(Ledger.of(store.of_role("events")).kept / _EVENTS_IN_A_GB / settings.memory_gb).bit_length()
+    )
+
+    catalogue = run(read_catalogue, file, signature(file) if file else None, settings.part(TableSettings))
+    pages = run(split_urls, batches, catalogue, settings.url_encoding)
+    logins = run(link_logins, batches, until, own, settings.memory_gb)
+    partitions = [Partition(number, count) for number in range(count)]
+    sessions = run.map(split_sessions, partitions, batches, pages, logins, Period(since, until), own)
+    return ShopSessions(catalogue, pages, sessions, since, until or store.end, own.gap_microseconds)
+
+
+def prepare(run: Runner, folder: Path, store: Store, settings: ShopSettings, until: datetime | None = None) -> Shop:
+    """Make the sessions as `prepare_sessions` does, then the orders and sequences."""
+    sessions, memory = prepare_sessions(run, folder, store, settings, until), settings.memory_gb
+    batches = store.located(folder), store.located(folder, "orders")
+    own = settings.part(SessionSettings)
+    orders = run(find_orders, sessions.partitions, *batches, sessions.pages, sessions.catalogue, own, memory)
+    unpadded = run(build_sequences, sessions.partitions, orders, memory)
+    sequences = run(pad_sequences, unpadded, settings.steps, memory)
+    counts = run(count_activities, sequences, sessions.partitions, sessions.pages)
+    return Shop(**vars(sessions), orders=orders, sequences=sequences, counts=counts)

@@ -1,0 +1,93 @@
+"""A small description of a shop's data, kept beside each model, from which a later run sees what has changed."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from topictrail.events.identity import stable_hash
+from topictrail.readers.times import microseconds
+from topictrail.shop.event_arrays import EventArrays
+from topictrail.shop.pages import Pages
+from topictrail.shop.preparation import Shop
+from topictrail.shop.sampling import hash_integers
+from topictrail.workspace.cache import TaskResult
+from topictrail.workspace.files import read
+from topictrail.workspace.policy import Drift
+from topictrail.workspace.records import Record
+
+_CHECKSUMS = 10_000
+
+
+class Snapshot(Record):
+    """Beside it are the lowest checksums of events and of orders: a sample that later snapshots take again."""
+
+    as_of: datetime
+    since: datetime | None
+    events: int
+    sessions: int
+    orders: int
+    categorised_orders: int
+    erased_rows: int
+
+
+def take_snapshot(out: Path, shop: Shop, erased_rows: int) -> Snapshot:
+    """Count the shop's data, and take checksums of a sample of it."""
+    pages = Pages.load(shop.pages)
+    # By their activities, since pages are numbered afresh each night.
+    running_sum = np.cumulative_sum(stable_hash(pages.terms).to_numpy()[pages.activities], include_initial=True)
+    by_page = np.diff(running_sum[pages.activity_starts]).view(np.int64)
+    events = (
+        _lowest(
+            pl.DataFrame({"time": own.time, "checksum": hash_integers(4 * own.time + own.kind + by_page[own.page])})
+        )
+        for own in map(EventArrays.load, shop.partitions)
+    )
+    # An order that gains a category is late, not corrected, so its id has a checksum of its own.
+    orders = read(shop.orders / "orders.parquet").select(
+        pl.col("time").to_physical(), text=pl.concat_list("order", pl.concat_str("order", "category", separator="\n"))
+    )
+    orders = orders.explode("text").drop_nulls()
+    samples = {"events": pl.concat(events), "orders": orders.select("time", checksum=stable_hash(orders["text"]))}
+    pl.concat(_lowest(rows).with_columns(of=pl.lit(name)) for name, rows in samples.items()).write_parquet(
+        out / "checksums.parquet"
+    )
+    return Snapshot(
+        as_of=shop.as_of,
+        since=shop.since,
+        events=sum(partition.record.events for partition in shop.partitions),
+        sessions=sum(partition.record.sessions for partition in shop.partitions),
+        orders=shop.orders.record.orders,
+        categorised_orders=shop.orders.record.with_category,
+        erased_rows=erased_rows,
+    )
+
+
+def drift_since(
+    then: TaskResult[Snapshot] | None, now: TaskResult[Snapshot], sizes: Sequence[str], corrected: Sequence[str]
+) -> Drift:
+    """Compare two snapshots, in the named `sizes` and for corrections to the "events" or "orders"."""
+    erased = now.record.erased_rows > (then.record.erased_rows if then else 0)
+    if then is None:
+        return Drift(upgraded=True, erased=erased)
+    return Drift(
+        sizes={name.replace("_", " "): (getattr(then.record, name), getattr(now.record, name)) for name in sizes},
+        erased=erased,
+        corrected={name: _corrected_share(name, then, now) for name in corrected},
+    )
+
+
+def _corrected_share(name: str, then: TaskResult[Snapshot], now: TaskResult[Snapshot]) -> float:
+    """Return the share of the "events" or "orders" of `then` that have changed or gone, other than by growing old."""
+    old, new = (read(snapshot / "checksums.parquet").filter(of=name) for snapshot in (then, now))
+    if now.record.since:
+        old = old.filter(pl.col("time") >= microseconds(now.record.since))
+    if len(new) == _CHECKSUMS:
+        old = old.filter(pl.col("checksum") <= new["checksum"].max())
+    return len(old.join(new, on="checksum", how="anti")) / max(len(old), 1)
+
+
+def _lowest(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.bottom_k(_CHECKSUMS, by="checksum")

@@ -1,0 +1,37 @@
+"""Read and write the Parquet and NumPy files that batches, results and releases are made of."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from topictrail.workspace.atomic import replacing
+
+
+def scan(paths: Path | Iterable[Path], **options: Any) -> pl.LazyFrame:
+    """Scan Parquet files by their plain names. By default, Polars takes brackets for a glob and `=` for a partition."""
+    return pl.scan_parquet(
+        paths if isinstance(paths, Path) else list(paths), glob=False, hive_partitioning=False, **options
+    )
+
+
+def read(path: Path) -> pl.DataFrame:
+    return scan(path).collect()
+
+
+def rewrite(path: Path, table: pl.DataFrame, **options: Any) -> None:
+    """Replace a Parquet file, leaving any hard link to the old one as it is."""
+    with replacing(path) as temporary:
+        table.write_parquet(temporary, **options)
+
+
+def save_arrays(folder: Path, **arrays: np.ndarray) -> None:
+    for name, array in arrays.items():
+        np.save(folder / f"{name}.npy", array)
+
+
+def load_arrays(folder: Path, names: Iterable[str]) -> list[np.ndarray]:
+    """Map arrays into memory. They are copy-on-write, because numba compiles kernels again for read-only ones."""
+    return [np.asarray(np.load(folder / f"{name}.npy", mmap_mode="c")) for name in names]

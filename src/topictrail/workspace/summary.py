@@ -1,0 +1,129 @@
+"""A release's summary.json. docs/tables.md describes it for users."""
+
+from datetime import datetime
+from typing import ClassVar, Literal
+
+from topictrail.settings import SettingChange
+from topictrail.workspace.records import FORMAT, Record, omitted
+from topictrail.workspace.store import Ledger
+
+Topic = Literal["intent", "theme"]
+Outcome = Literal["purchase", "category"]
+
+
+class Choice(Record):
+    """The number of topics that `auto` chose, and the evidence at each number that it tried."""
+
+    chosen: int
+    perplexity: dict[int, float] | None = omitted()
+    agreement: dict[int, float] | None = omitted()
+    overlap: dict[int, float] | None = omitted()
+
+
+class TopicChange(Record):
+    """How intents or themes differ from those of the release before."""
+
+    born: list[int] = []
+    retired: list[int] = []
+    refit: bool = False
+    agreement: float | None = None
+    """The mean cosine of the earlier topics with their successors. None if the model stands."""
+    added: int | None = None
+    """The sessions or documents that the themes took in."""
+
+
+class Since(Record):
+    """What has changed since the release before."""
+
+    release: int
+    rows: int
+    visitors: int | None = omitted()
+    sessions: int | None = omitted()
+    orders: int | None = omitted()
+    documents: int | None = omitted()
+    settings: list[SettingChange] = []
+    intents: TopicChange | None = omitted()
+    themes: TopicChange = TopicChange()
+
+
+class OutcomeTest(Record):
+    """The best method for one outcome, and the size of its test, or why there was none."""
+
+    winner: str
+    untested: str | None = omitted()
+    orders: int | None = omitted()
+    moments: int | None = omitted()
+    purchases: int | None = omitted()
+    base_rate: float | None = omitted()
+
+
+class Backtest(Record):
+    as_of: datetime
+    orders: int
+    purchase: OutcomeTest
+    category: OutcomeTest
+    cut_off: datetime | None = omitted()
+    sampled_visitors: int | None = omitted()
+
+
+class TrainingSample(Record):
+    visitors: int
+    moments: int
+
+
+class Prediction(Record):
+    served: dict[Outcome, str]
+    sample: TrainingSample
+    trained_as_of: datetime
+    horizon_days: float
+    backtest: Backtest
+
+
+class Summary(Record):
+    """What both kinds of release say. `release`, `published`, `since` and `seconds` are filled in on publishing."""
+
+    counted: ClassVar[tuple[str, ...]]
+    """The fields that say how much data there is."""
+    topics: ClassVar[tuple[Topic, ...]]
+
+    format: int = FORMAT
+    release: int = 0
+    published: datetime | None = None
+    rows: Ledger
+    themes: int
+    choices: dict[str, Choice | None]
+    refits: dict[str, str] = {}
+    """Why each of the `intents`, `themes` and `predictor` was fitted again for this release, if it was."""
+    since: Since | None = omitted()
+    notes: list[str] = []
+    seconds: dict[str, float] = {}
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {name: getattr(self, name) for name in self.counted}
+
+
+class ShopSummary(Summary):
+    counted = ("visitors", "sessions", "orders")
+    topics = ("intent", "theme")
+
+    kind: Literal["shop"] = "shop"
+    as_of: datetime
+    files: int
+    visitors: int
+    sessions: int
+    orders: int
+    sequences: int
+    intents: int
+    prediction: Prediction
+    order_rows: Ledger | None = omitted()
+    unmatched_orders: int | None = omitted()
+
+
+class DocumentsSummary(Summary):
+    counted = ("documents",)
+    topics = ("theme",)
+
+    kind: Literal["documents"] = "documents"
+    documents: int
+    languages: list[str]

@@ -1,0 +1,136 @@
+"""The last stage of both flows: gather the results into a release, and show it in Prefect's UI."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from prefect.artifacts import create_markdown_artifact, create_table_artifact
+from prefect.logging import get_run_logger
+
+from topictrail.documents.corpus import CorpusRecord
+from topictrail.documents.counts import CountsRecord
+from topictrail.report.artifacts import Artifacts
+from topictrail.report.publishing import publish, state_of
+from topictrail.settings import DocumentSettings, ShopSettings
+from topictrail.shop import journeys
+from topictrail.shop.notes import release_notes
+from topictrail.shop.preparation import Shop
+from topictrail.shop.searches import count_searches
+from topictrail.tasks.intents import IntentResults
+from topictrail.tasks.prediction import PredictionResults
+from topictrail.tasks.run import Run
+from topictrail.tasks.themes import ThemeResults
+from topictrail.topics.themes import TABLES as THEME_TABLES
+from topictrail.topics.themes import ThemesRecord
+from topictrail.workspace.cache import TaskResult
+from topictrail.workspace.release import Draft, Release, RunOutcome, tables_in
+from topictrail.workspace.store import Ledger, Store
+from topictrail.workspace.summary import DocumentsSummary, ShopSummary
+
+
+def publish_shop(
+    run: Run[ShopSettings],
+    inputs: list[str],
+    store: Store,
+    shop: Shop,
+    intents: IntentResults,
+    themes: ThemeResults,
+    prediction: PredictionResults,
+) -> RunOutcome:
+    described = run(journeys.describe_journeys, shop, intents.labels, themes.labels, prediction.scores)
+    sources, orders = store.of_role("events"), shop.orders.record
+    partitions, has_files = [partition.record for partition in shop.partitions], bool(run.settings.orders)
+    summary = ShopSummary(
+        as_of=shop.as_of,
+        rows=Ledger.of(sources).without(*(partition.dropped for partition in partitions)),
+        files=len(sources),
+        visitors=sum(partition.visitors for partition in partitions),
+        sessions=sum(partition.sessions for partition in partitions),
+        orders=orders.orders,
+        sequences=shop.sequences.record.sequences,
+        intents=len(intents.model.record.ids),
+        themes=len(themes.model.record.ids),
+        choices={"intents": intents.model.record.choice, "themes": themes.model.record.choice},
+        prediction=prediction.model.record,
+        notes=list(release_notes(sources, orders, bool(intents.model.record.ids), run.settings)),
+        order_rows=Ledger.of(store.of_role("orders")) if has_files else None,
+        unmatched_orders=orders.unmatched if has_files else None,
+    )
+    tables = {
+        **tables_in([shop.catalogue], "catalogue"),
+        **tables_in(shop.partitions, "sessions", "dropped_with_sessions"),
+        **tables_in([shop.orders], "orders", "unmatched_orders"),
+        **tables_in([shop.sequences], "sequences"),
+        **tables_in([intents.model], "intent_terms", "intent_history"),
+        **tables_in([intents.labels], "session_intents"),
+        **tables_in([themes.model], *THEME_TABLES),
+        **tables_in(themes.labels, "document_themes"),
+        **tables_in([prediction.backtest], "backtest", "calibration"),
+        **tables_in(prediction.scores, "scores"),
+        **tables_in([described], *journeys.TABLES),
+        **tables_in([run(count_searches, shop, run.settings.url_encoding)], "searches"),
+    }
+    draft = Draft(
+        summary,
+        tables,
+        {
+            "intents": intents.model,
+            "intents-data": intents.data,
+            "themes": themes.model,
+            "themes-data": themes.data,
+            "predictor": prediction.model,
+            "predictor-data": prediction.data,
+            "backtest": prediction.backtest,
+        },
+        store,
+    )
+    return _publish(run, inputs, draft)
+
+
+def publish_documents(
+    run: Run[DocumentSettings],
+    inputs: list[str],
+    corpus: TaskResult[CorpusRecord],
+    counts: TaskResult[CountsRecord],
+    themes: TaskResult[ThemesRecord],
+) -> RunOutcome:
+    kept, dropped = corpus.record.documents, corpus.record.dropped
+    summary = DocumentsSummary(
+        rows=Ledger(read=kept + sum(dropped.values()), kept=kept, dropped=dropped),
+        documents=kept,
+        themes=len(themes.record.ids),
+        languages=counts.record.languages,
+        choices={"themes": themes.record.choice},
+    )
+    tables = tables_in([themes], *THEME_TABLES, "document_themes", "theme_examples")
+    return _publish(run, inputs, Draft(summary, tables, {"corpus": corpus, "term-counts": counts, "themes": themes}))
+
+
+def show_artifacts(release: Release, timings: list[dict[str, Any]]) -> None:
+    """Show a release's tables and chart in Prefect's UI. It is never cached, or it would make no artifacts."""
+    artifacts = Artifacts.load(release.path / "artifacts.json")
+    for key, table in artifacts.tables.items():
+        create_table_artifact(table.rows, key=key, description=table.title)
+    for key, page in artifacts.pages.items():
+        create_markdown_artifact(page.markdown, key=key, description=page.title)
+    create_table_artifact(timings, key="timings", description="Seconds by task")
+
+
+def _publish(run: Run[Any], inputs: list[str], draft: Draft) -> RunOutcome:
+    """Publish, unless the latest release already has exactly these results. Either way, keep the run's settings."""
+    state, release = state_of(draft, run.workspace, run.settings, inputs, run.used), run.latest
+    if is_new := release is None or release.state.content_hash != state.content_hash:
+        seconds = {name: round(taken, 3) for name, taken in run.seconds.items()}
+        summary = draft.summary.replace(refits=run.refits, seconds=seconds)
+        release = run.execute(publish, partial(publish, run.workspace, replace(draft, summary=summary), state))
+        run.workspace.prune(run.settings.keep_releases)
+    run.workspace.keep(run.settings)
+    for change in run.setting_changes:
+        get_run_logger().info("%s", change)
+    assert release
+    timings = [
+        {"task": name, "seconds": round(taken, 2), "cached": name not in run.computed}
+        for name, taken in run.seconds.items()
+    ]
+    run.execute(show_artifacts, partial(show_artifacts, release, timings))
+    return RunOutcome(release.path, is_new, run.setting_changes, run.tasks)

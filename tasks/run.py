@@ -1,0 +1,87 @@
+"""One run of a flow: its locked workspace, its settings, and the models that it inherits."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Generic
+
+from prefect.logging import get_run_logger
+from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
+
+from topictrail.errors import InputError
+from topictrail.settings import Changes, Settings, WorkspaceSettings, describe_changes
+from topictrail.tasks.caching import PrefectRunner
+from topictrail.workspace.cache import TaskResult
+from topictrail.workspace.folder import Workspace
+from topictrail.workspace.policy import FIRST_FIT, Drift, Reason, refit_reason
+from topictrail.workspace.release import ModelName, ModelRecord
+from topictrail.workspace.summary import Topic
+
+
+class Run(PrefectRunner, Generic[WorkspaceSettings]):
+    def __init__(
+        self,
+        workspace: Workspace,
+        kept: WorkspaceSettings,
+        settings: WorkspaceSettings,
+        refit: bool,
+        runner: TaskRunner[Any],
+    ) -> None:
+        super().__init__(workspace.cache, runner, 8 if isinstance(runner, ThreadPoolTaskRunner) else 256)
+        self.workspace, self.refit = workspace, refit
+        self.settings: WorkspaceSettings = settings
+        self.setting_changes = describe_changes(kept, settings)
+        self.latest = workspace.latest()
+        """The release whose models and settings this run carries on from."""
+        self.newest = workspace.newest()
+        """The release whose input and ids it carries on from, so that a rollback loses no rows and frees no id."""
+        self.refits: dict[str, str] = {}
+
+    def standing(self, name: ModelName, record: type[ModelRecord]) -> TaskResult[ModelRecord] | None:
+        return self.latest.model(name, record) if self.latest else None
+
+    def next_id(self, topic: Topic) -> int:
+        return self.newest.state.next_ids.get(topic, 0) if self.newest else 0
+
+    def reason_to_fit(self, model: ModelName, drift: Drift, *groups: type[Settings]) -> Reason | None:
+        """Ask the policy whether to fit a model that depends on these `groups` of settings, and note its answer."""
+        if self.latest is None:
+            return FIRST_FIT
+        changes = self.settings.changes_from(self.latest.state.settings)
+        changed = [change.name for change in changes if any(change.name in group.model_fields for group in groups)]
+        if reason := refit_reason(replace(drift, settings=changed, requested=self.refit)):
+            self.refits[model] = reason.text
+            get_run_logger().info("Refitting the %s, because %s", model, reason.text)
+        return reason
+
+
+@contextmanager
+def running(
+    path: Path, kind: type[WorkspaceSettings], changes: Changes, refit: bool
+) -> Iterator[Run[WorkspaceSettings]]:
+    """Lock a workspace, and resolve the run's settings: the workspace's own, with the `changes` that the run names."""
+    workspace = Workspace.at(path)
+    with workspace.locked():
+        kept = workspace.settings(kind)
+        settings = kept.updated(changes)
+        with _task_runner(settings.jobs_at_once, getattr(settings, "dask_scheduler", None)) as runner:
+            yield Run(workspace, kept, settings, refit, runner)
+
+
+def _task_runner(jobs_at_once: int, dask_scheduler: str | None) -> TaskRunner[Any]:
+    if dask_scheduler is None:
+        return ThreadPoolTaskRunner(max_workers=min(jobs_at_once, os.cpu_count() or 1))
+    try:
+        from distributed import Client
+        from prefect_dask import DaskTaskRunner
+    except ImportError:
+        raise InputError("`dask_scheduler` needs Dask. Install topictrail with its `dask` extra.") from None
+    try:
+        Client(dask_scheduler, timeout=10, set_as_default=False).close()
+    except (OSError, ValueError):
+        raise InputError(
+            f'No Dask scheduler answers at {dask_scheduler}. Start one, or run here with --dask-scheduler "".'
+        ) from None
+    return DaskTaskRunner(address=dask_scheduler)

@@ -1,0 +1,17 @@
+"""The stage from stored events to sessions, orders and buyers' sequences."""
+
+from topictrail.settings import ShopSettings
+from topictrail.shop import guards
+from topictrail.shop.preparation import Shop, prepare
+from topictrail.shop.snapshots import Snapshot, take_snapshot
+from topictrail.tasks.run import Run
+from topictrail.workspace.cache import TaskResult
+from topictrail.workspace.store import Store
+
+
+def prepare_shop(run: Run[ShopSettings], store: Store, force: bool) -> tuple[Shop, TaskResult[Snapshot]]:
+    """Return the prepared data, and the snapshot by which each model is judged to stand or not."""
+    shop = prepare(run, run.workspace.store, store, run.settings)
+    if run.latest and not force:
+        guards.refuse_collapse(store, shop.orders.record.orders, run.settings, run.latest)
+    return shop, run(take_snapshot, shop, store.erased_rows)
