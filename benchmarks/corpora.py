@@ -10,10 +10,10 @@ import polars as pl
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
 
-from topictrail.documents.corpus import collect_documents, current
+from topictrail.documents.corpus import DocumentFile, current, read_documents
 from topictrail.documents.counts import count_terms, load_counts
 from topictrail.settings import TableSettings, TokenSettings
-from topictrail.workspace.atomic import write_json
+from topictrail.workspace.cache import Runner
 
 # Table I of Nishigaki, Nitta and Onoda, which prints the stem "polic" once as "police".
 TABLE_ONE = [
@@ -53,15 +53,13 @@ def tokenised(data: Path, name: str) -> Corpus:
     """By topictrail's tokeniser, in date order, without the terms of a single document."""
     path = data / "documents" / f"{name}.parquet"
     with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        write_json(
-            folder / "facts.json",
-            collect_documents(folder, [(str(path), name, "")], TableSettings(), previous=None),
-        )
-        count_terms(folder, folder, TokenSettings(), previous=None)
-        counts, terms = load_counts(folder)
+        run = Runner(Path(temporary))
+        corpus = run(read_documents, [DocumentFile(str(path), name, "")], TableSettings(), None)
+        counts, terms = load_counts(run(count_terms, corpus, TokenSettings(), None))
         documents = (
-            current(folder, "id", "time").join(pl.read_parquet(path).select("id", "label"), on="id").sort("time", "row")
+            current(corpus.path, "id", "time")
+            .join(pl.read_parquet(path).select("id", "label"), on="id")
+            .sort("time", "row")
         )
     shared = np.flatnonzero(np.bincount(counts.indices) > 1)
     return Corpus(

@@ -13,8 +13,8 @@ import polars as pl
 from benchmarks.pipeline import PLAIN, time_commands
 from benchmarks.timing import TOPICTRAIL, measured, ratio, table, timed
 from topictrail import simulator
-from topictrail.flows.server import prefect_server
 from topictrail.events.normaliser import to_events
+from topictrail.flows.server import prefect_server
 from topictrail.readers.sources import open_events
 from topictrail.settings import ReadSettings
 

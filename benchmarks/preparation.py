@@ -1,4 +1,4 @@
-"""The flow's preparation without Prefect, for measurements and tests that need only its tables and counts."""
+"""What `prepare` makes of some files, held in memory, for measurements and tests that need no models."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -6,12 +6,16 @@ from typing import NamedTuple
 import polars as pl
 from scipy.sparse import csr_array
 
-from topictrail import inspection
-from topictrail.readers.paths import find_files
+from topictrail.api.inspection import Inspection
+from topictrail.readers.paths import absolute
 from topictrail.settings import ShopSettings
-from topictrail.shop import orders, sequences
-from topictrail.shop.pages import read_terms
-from topictrail.shop.scratch import scratch_sessions
+from topictrail.shop import guards, preparation
+from topictrail.shop.ingest import input_files
+from topictrail.shop.intents import training_counts
+from topictrail.shop.pages import Pages
+from topictrail.shop.scratch import scratch_store
+from topictrail.shop.sequences import load_steps
+from topictrail.workspace.store import Store
 
 
 class Prepared(NamedTuple):
@@ -23,30 +27,26 @@ class Prepared(NamedTuple):
     sequences: pl.DataFrame | None = None
     steps: list[csr_array] | None = None
     terms: pl.Series | None = None
+    for_intents: tuple[csr_array, list[csr_array], pl.Series] | None = None
+    """What `training_counts` returns."""
 
 
 def prepare(*inputs: Path, strict: bool = True, **options) -> Prepared:
     settings = ShopSettings(**options)
-    with scratch_sessions(find_files(inputs), settings, strict=strict) as scratch:
-        read = (
-            inspection.whole_ledger(scratch),
-            inspection.kept_events(scratch),
-            inspection.all_dropped(scratch),
-        )
-        if not scratch.partitions:
+    with scratch_store(input_files(absolute(inputs), settings, Store()), settings) as scratch:
+        guards.refuse_unreadable(scratch.store.sources if strict else [])
+        shop = preparation.prepare(*scratch) if scratch.store.batches() else None
+        inspection = Inspection(scratch.folder, scratch.store, shop)
+        read = inspection.ledger().model_dump(), inspection.events(), inspection.dropped()
+        if shop is None:
             return Prepared(*read)
-        out, partitions = scratch.workspace.cache, scratch.partitions
-        orders.find_orders(out, partitions, scratch.pages, [], settings)
-        sequences.build_sequences(out, partitions, out)
-        sequences.pad_sequences(out, out, settings.steps)
-        sequences.count_activities(out, out, partitions, scratch.pages)
+        sessions = pl.concat(pl.read_parquet(partition / "sessions.parquet") for partition in shop.partitions)
         return Prepared(
             *read,
-            pl.concat(pl.read_parquet(partition / "sessions.parquet") for partition in partitions).sort(
-                "start", "end", "events"
-            ),
-            pl.read_parquet(out / "orders.parquet"),
-            pl.read_parquet(out / "sequences.parquet"),
-            sequences.load_steps(out, settings.steps),
-            read_terms(scratch.pages)["term"],
+            sessions.sort("start", "end", "events"),
+            pl.read_parquet(shop.orders / "orders.parquet"),
+            pl.read_parquet(shop.sequences / "sequences.parquet"),
+            load_steps(shop.counts),
+            Pages.load(shop.pages).terms,
+            training_counts(shop, settings.dummy_tokens),
         )

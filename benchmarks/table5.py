@@ -6,37 +6,36 @@ from scipy.sparse import vstack
 
 from benchmarks.preparation import Prepared
 from topictrail import TopicTrackingModel
-from topictrail.settings import SequenceSettings
-from topictrail.shop.intents import modelled_steps, with_dummy_tokens
+from topictrail.models.ttm.selection import starting_topics
 
 STEPS = (8, 9, 10)
 
 
-def table5(shop: Prepared, topics: int, dummy_tokens: int = 0, splits: int = 200) -> pl.DataFrame:
+def table5(shop: Prepared, topics: int, splits: int = 200) -> pl.DataFrame:
     """One row a step and method: the mean accuracy over random halves, and the middle 95% of them.
 
     One half gives each topic its commonest category, and the other is scored. As in the paper, a sequence
     counts at every step, whether that is real or a dummy.
     """
-    steps, _ = modelled_steps(shop.steps, shop.terms)
-    if dummy_tokens:
-        steps = with_dummy_tokens(steps, shop.sequences, SequenceSettings(dummy_tokens=dummy_tokens))
+    sessions, steps, terms = shop.for_intents
     bought = shop.sequences.filter(step=10).join(shop.orders, on=["visitor", "order"], maintain_order="left")[
         "category"
     ]
     known = np.flatnonzero(bought.is_not_null().to_numpy())
     categories = (bought.drop_nulls().rank("dense") - 1).to_numpy()
 
-    def model():
-        return TopicTrackingModel(topics, random_state=0)
+    def fit(steps, **options):
+        """Every method starts as the flow's intents do."""
+        start = starting_topics(options.get("sessions", steps[0]), topics, np.empty((0, len(terms))), 0)
+        return TopicTrackingModel(topics, random_state=0).fit(steps, start=start, **options)
 
-    tracked = model().fit_transform(steps).argmax(axis=2)
-    by_session = model().fit([vstack(steps, format="csr")])
+    tracked = fit(steps, sessions=sessions).transform(steps).argmax(axis=2)
+    by_session = fit([vstack(steps, format="csr")])
     rows = []
     for step in STEPS:
         tops = {
             "TTM": tracked[step - 1],
-            "LDA(all)": model().fit_transform([sum(steps[1:step], steps[0])])[0].argmax(axis=1),
+            "LDA(all)": fit(so_far := [sum(steps[1:step], steps[0])]).transform(so_far)[0].argmax(axis=1),
             "LDA(last)": by_session.transform([steps[step - 1]])[0].argmax(axis=1),
             "commonest category": np.zeros(len(bought), int),
         }

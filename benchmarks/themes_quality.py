@@ -15,7 +15,8 @@ from benchmarks.timing import DOCS, table
 from topictrail import IndependentTopicAnalysis
 from topictrail.report.charts import Chart
 from topictrail.settings import ThemeSettings
-from topictrail.themes import advance, new_model
+from topictrail.topics.theme_plans import ThemePlan, new_model
+from topictrail.topics.theme_updates import advance
 
 METHODS = {"never updating": None, "the paper's update": "exemplar", "sketch": "sketch"}
 
@@ -109,12 +110,13 @@ def _against_labels(name, corpus):
     judged, count = np.isin(labels, classes[np.argsort(-sizes)[:10]]), min(len(classes), 10)
 
     model = new_model(count, ThemeSettings(weighting="paper" if name == "LA Times" else "damped"))
-    themes, _ = advance(None, model, pl.Series(corpus.terms), lambda model: model.fit(counts), counts, 0)
+    plan = ThemePlan(afresh=True, count=count, choice=None, as_of=None)
+    themes, _ = advance(model.fit(counts), None, plan, pl.Series(corpus.terms), counts, 0)
     nmf = NMF(count, init="nndsvda", max_iter=400, random_state=0)
     loadings = nmf.fit_transform(TfidfTransformer(sublinear_tf=True).fit_transform(counts))
     lda = tomotopy_lda(as_tokens(counts), count, 1, sweeps=300)
     results = {
-        "topictrail": (themes.nearness(counts), model.components_),
+        "topictrail": (themes.similarity(counts), model.components_),
         "NMF": (loadings, nmf.components_),
         "LDA": (
             np.array([document.get_topic_dist() for document in lda.docs]),

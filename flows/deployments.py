@@ -56,7 +56,8 @@ def serve_deployments(shop: Job, documents: Job, timezone: str, port: int, say: 
             flow.to_deployment(
                 name=job.workspace.path.name,
                 schedules=schedule,
-                parameters={"inputs": job.inputs, "workspace": str(job.workspace.path)},
+                # With no `settings` at all, the form would hide its fields.
+                parameters={"inputs": job.inputs, "workspace": str(job.workspace.path), "settings": {}},
                 entrypoint_type=EntrypointType.MODULE_PATH,
             )
             for flow, job, schedule in zip(flows, (shop, documents), schedules, strict=True)

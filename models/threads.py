@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache, lru_cache
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -72,23 +72,44 @@ def _thread_pools(modules_loaded: int) -> ThreadpoolController:
 
 def one_openmp_thread() -> AbstractContextManager[Any]:
     """Limit OpenMP to one thread. Its threads spin at barriers, so on a busy machine a short fit takes minutes."""
-    return _thread_pools(len(sys.modules)).limit(limits=1, user_api="openmp")
+    return _limit("openmp")
 
 
-_blas_limits: list[Any] = []
-_blas_lock = threading.Lock()
+class _SharedBlasLimit:
+    """A limit on BLAS that is held from the first thread's entry to the last one's exit.
+
+    OpenBLAS has one limit for the process, and threadpoolctl lets only the thread that set it change it. So a thread
+    of our own sets and restores it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._held = threading.Lock(), 0, ExitStack()
+        self._owner = ThreadPoolExecutor(1, thread_name_prefix="blas-limit")
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._owner.submit(lambda: self._held.enter_context(_limit("blas"))).result()
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._owner.submit(self._held.close).result()
+
+
+@cache
+def _shared_blas_limit(process: int) -> _SharedBlasLimit:
+    return _SharedBlasLimit()
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Limit BLAS to one thread: its idle ones spin on our cores, and its sums depend on how many it has.
-
-    The limit is the whole process's, so whichever thread leaves undoes the newest, and the first stays to the end.
-    """
-    with _blas_lock:
-        _blas_limits.append(_thread_pools(len(sys.modules)).limit(limits=1, user_api="blas"))
-    try:
+    """Limit BLAS to one thread: its idle ones spin on our cores, and its sums depend on how many it has."""
+    with _shared_blas_limit(os.getpid()), _limit("blas"):  # The second is for builds that have a limit a thread.
         yield
-    finally:
-        with _blas_lock:
-            _blas_limits.pop().restore_original_limits()
+
+
+def _limit(api: str) -> AbstractContextManager[Any]:
+    return _thread_pools(len(sys.modules)).limit(limits=1, user_api=api)

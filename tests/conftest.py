@@ -13,8 +13,7 @@ for name in [name for name in os.environ if name.startswith("PREFECT_")]:
 os.environ["PREFECT_HOME"] = tempfile.mkdtemp(prefix="prefect-")
 os.environ["PREFECT_LOGGING_LEVEL"] = "ERROR"
 
-from support import run  # noqa: E402
-from topictrail import simulator  # noqa: E402
+from topictrail import simulator, track_intents  # noqa: E402
 from topictrail.flows.server import prefect_server  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -54,7 +53,7 @@ def shop(server, events, tmp_path_factory):
     """A workspace after one run on the simulated events. Tests that change it take `own_shop`."""
     folder = tmp_path_factory.mktemp("shop")
     events.write_parquet(folder / "events.parquet")
-    run(folder / "events.parquet", folder / "workspace", intents=5, themes=5)
+    track_intents(folder / "events.parquet", folder / "workspace", intents=5, themes=5)
     return folder / "workspace"
 
 

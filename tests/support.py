@@ -1,19 +1,15 @@
 """What many tests share."""
 
 import gzip
+import json
 import subprocess
 import sys
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-
-from topictrail import open_release
-from topictrail.flows.documents import track_themes
-from topictrail.flows.shop import track_intents
-from topictrail.settings import DocumentSettings, ShopSettings
 
 ROOT = Path(__file__).parents[1]
 BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:132.0) Gecko/20100101 Firefox/132.0"
@@ -50,18 +46,21 @@ def at(clock, day=3):
     return datetime.fromisoformat(f"2026-03-{day:02}T{clock}").replace(tzinfo=UTC)
 
 
-def run(inputs, workspace, refit=False, force=False, **settings):
-    track_intents(_names(inputs), workspace, ShopSettings(**settings), refit, force)
-    return open_release(workspace)
+def later(events, weeks=6):
+    """The same shop, with new visitors, some weeks on."""
+    return events.with_columns(pl.col("user_id", "order_id") + "-later", pl.col("timestamp") + timedelta(weeks=weeks))
 
 
-def run_themes(inputs, workspace, refit=False, **settings):
-    track_themes(_names(inputs), workspace, DocumentSettings(**settings), refit)
-    return open_release(workspace)
+def save(table, path):
+    table.write_parquet(path)
+    return path
 
 
-def _names(inputs):
-    return [str(path) for path in (inputs if isinstance(inputs, list) else [inputs])]
+def findings(release):
+    return " ".join(
+        row["finding"]
+        for row in json.loads((release.path / "artifacts.json").read_text("utf-8"))["tables"]["findings"]["rows"]
+    )
 
 
 def command(*arguments, **options):

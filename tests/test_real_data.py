@@ -1,13 +1,14 @@
 """What the product must do on real shops and corpora."""
 
+from itertools import pairwise
+
 import polars as pl
 import pytest
 
 from benchmarks.corpora import table_one_words
 from benchmarks.preparation import prepare
-from support import BROWSER, run, run_themes
-from topictrail.models.ttm.selection import choose_topic_count
-from topictrail.shop.intents import modelled_steps
+from support import BROWSER, same_tables
+from topictrail import track_intents, track_themes
 
 SAMPLES = {
     "logs/alb.log": (1, {}),
@@ -57,7 +58,7 @@ def assert_intents_are_things_people_shop_for(release):
 
 
 def test_the_ga4_shop_has_intents_and_beats_the_simple_rules(server, data, tmp_path):
-    release = run(data / "shop/ga4-store", tmp_path, intents=20)
+    release = track_intents(data / "shop/ga4-store", tmp_path, intents=20)
     assert_intents_are_things_people_shop_for(release)
     results = release["backtest"].filter(pl.col("method") != "gain from intents")
     ours = pl.col("method").str.starts_with("topictrail")
@@ -70,9 +71,18 @@ def test_the_ga4_shop_has_intents_and_beats_the_simple_rules(server, data, tmp_p
     assert (release["calibration"]["predicted"] - release["calibration"]["actual"]).abs().max() < 0.01
 
 
-def test_auto_finds_the_ga4_shop_more_than_a_handful_of_intents(data):
-    shop = prepare(data / "shop/ga4-store")
-    assert 10 <= choose_topic_count(modelled_steps(shop.steps, shop.terms)[0], 0)["chosen"] <= 50
+def test_the_ga4_shop_keeps_few_intents_and_their_revenue_from_night_to_night(server, data, tmp_path):
+    days = sorted((data / "shop/ga4-store").iterdir())
+    nights = [track_intents(files, tmp_path / "nightly") for files in (days[:-2], days[-2], days[-1])]
+    for before, after in pairwise(nights):
+        both = before["session_intents"].join(after["session_intents"], on=["sequence", "session"])
+        assert (after.summary["refits"], len(both)) == ({}, len(before["session_intents"]))
+        assert both["intent"].equals(both["intent_right"])
+        assert (after["intents"]["revenue"] >= before["intents"]["revenue"]).all()
+    whole = track_intents(days, tmp_path / "whole")
+    same_tables(nights[-1], whole, "sessions", "orders", "sequences")
+    for release in (nights[-1], whole):
+        assert 10 <= release["intents"]["name"].n_unique() == release.summary["intents"] <= 16
 
 
 def test_the_ga4_shop_as_an_nginx_log_has_intents_too(server, data, tmp_path):
@@ -94,12 +104,12 @@ def test_the_ga4_shop_as_an_nginx_log_has_intents_too(server, data, tmp_path):
     views = pl.scan_parquet(data / "shop/ga4-store").filter(event_name="page_view")
     views.select(line).collect().write_csv(tmp_path / "access.log", include_header=False, quote_style="never")
     assert_intents_are_things_people_shop_for(
-        run(tmp_path / "access.log", tmp_path / "w", intents=20, purchase_url="ordercompleted")
+        track_intents(tmp_path / "access.log", tmp_path / "w", intents=20, purchase_url="ordercompleted")
     )
 
 
 def test_the_flow_gives_the_papers_table_for_la_times(server, data, tmp_path):
-    terms = run_themes(data / "documents/docword.latimes.txt.gz", tmp_path, themes=6)["theme_terms"]
+    terms = track_themes(data / "documents/docword.latimes.txt.gz", tmp_path, themes=6)["theme_terms"]
     assert table_one_words(terms.group_by("theme").agg("term")["term"].to_list()) >= 25
 
 
@@ -110,8 +120,8 @@ def test_a_fifth_bbc_class_is_born_and_more_of_the_same_is_not(server, data, tmp
     changes = []
     for number, batch in enumerate((four.gather_every(2), four.gather_every(2, 1), bbc.filter(label=fifth))):
         batch.write_parquet(tmp_path / f"{number}.parquet")
-        release = run_themes(tmp_path / f"{number}.parquet", tmp_path / "w", themes=4)
-        changes.append([release.summary["changes"]["themes"][event] for event in ("born", "retired")])
-    assert changes[1:] == [[[], []], [[4], []]]
+        release = track_themes(tmp_path / f"{number}.parquet", tmp_path / "w", themes=4)
+        changes.append(release["theme_history"].select("id", "change").rows()[4:])
+    assert changes == [[], [], [(4, "born")]]
     newcomers = release["document_themes"].filter(pl.col("document").str.starts_with(fifth))
     assert (newcomers["theme"] == 4).mean() > 0.7

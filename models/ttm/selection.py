@@ -68,19 +68,19 @@ def choose_count(sessions: csr_array, seed: int, earlier: int = 0) -> tuple[int,
     return max(best.topics, earlier if stays else 0), trials
 
 
-def starting_topics(sessions: csr_array, count: int, earlier: np.ndarray | None, seed: int) -> np.ndarray:
+def starting_topics(sessions: csr_array, count: int, earlier: np.ndarray, seed: int, search: bool = True) -> np.ndarray:
     """Return `count` topics to start a fit from, as (topics, activities), beginning with the `earlier` ones.
 
-    The earlier topics carry on unless two are twins, or adding topics and merging again fits clearly better.
+    The earlier topics carry on unless two are twins, or a `search` by adding topics and merging fits clearly better.
     """
-    sample, known = _sample(sessions, seed), 0 if earlier is None else len(earlier)
+    sample, known = _sample(sessions, seed), len(earlier)
     most = max(known, count, min(2 * count + 2, sample.shape[0], MOST_TOPICS))
     sizes = sorted({most, (most + count) // 2, (most + 3 * count) // 4, count}, reverse=True)
     *_, searched = _merging_fits(sample, sizes, earlier, seed)
     if known == count:
         (continued,) = _merging_fits(sample, [count], earlier, seed)
         gain = _log_likelihood(searched, sample, sample) - _log_likelihood(continued, sample, sample)
-        if gain < _COST_OF_A_TOPIC and overlap(continued.pooled_components_) < _TWINS:
+        if (gain < _COST_OF_A_TOPIC or not search) and overlap(continued.pooled_components_) < _TWINS:
             return continued.pooled_components_
     return searched.pooled_components_
 

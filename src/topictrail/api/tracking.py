@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from topictrail.api.releases import OpenRelease, open_release
-from topictrail.flows.launching import launch
 from topictrail.settings import DocumentSettings, ShopSettings, WorkspaceSettings
 
 Inputs = str | Path | Sequence[str | Path]
@@ -26,6 +25,8 @@ def track_themes(inputs: Inputs, workspace: str | Path, *, refit: bool = False, 
 def _track(
     kind: type[WorkspaceSettings], inputs: Inputs, workspace: str | Path, changes: dict[str, Any], **options: bool
 ) -> OpenRelease:
+    from topictrail.flows.launching import launch  # Only now, since importing Prefect sets up logging.
+
     outcome = launch(kind, [inputs] if isinstance(inputs, str | Path) else inputs, workspace, changes, **options)
     for change in outcome.setting_changes:
         print(change)

@@ -25,8 +25,10 @@ def _flags(kind: type[Settings]) -> Any:
         shapes: dict[Any, Any] = {list: list[str], dict: dict[str, str], bool: bool}
         shape = shapes.get(get_origin(field.annotation) or field.annotation, str)
         default = "" if is_blank(field.default) else f" [default: {shown(field.default)}]"
-        fields.append((name, Annotated[shape | None, Parameter(help=f"{field.description}{default}")], None))
-    return make_dataclass(f"{kind.__name__}Flags", fields, kw_only=True)
+        fields.append(
+            (name, Annotated[shape | None, Parameter(help=f"{field.description}{default}", metavar="VALUE")], None)
+        )
+    return make_dataclass(f"{kind.__name__}Flags", fields, kw_only=True, namespace={"__module__": __name__})
 
 
 ShopFlags, DocumentFlags = _flags(ShopSettings), _flags(DocumentSettings)

@@ -104,7 +104,8 @@ def _from_words(texts: pl.Series, zone: str, day_first: bool) -> pl.Series:
     )
     day = pl.when(year_first).then(third).when(month_first).then(second).otherwise(first)
     year = pl.when(year_first).then(number("first")).otherwise(number("third"))
-    year = pl.when(year < 70).then(year + 2000).when(year < 100).then(year + 1900).otherwise(year)
+    in_full = year_first | (third.str.len_bytes() == 4)
+    year = pl.when(in_full).then(year).when(year < 70).then(year + 2000).otherwise(year + 1900)
     hour = (
         pl.when(pl.col("half").is_null())
         .then(number("hour"))

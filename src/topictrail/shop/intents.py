@@ -35,7 +35,8 @@ DUMMY = "(dummy session)"
 _SAMPLE = 150_000
 _ACTIVITIES_IN_A_RICH_SESSION = 3
 _RECENT_SESSIONS, _LEAST_RECENT = 3000, 200
-_KEEPS_THE_NUMBER = (Cause.UPGRADE, Cause.ERASED, Cause.CORRECTED)
+_SAME_SHOP = (Cause.UPGRADE, Cause.ERASED)
+"""These change too little to look for other intents, or another number of them."""
 _TERMS_SCHEMA = pl.Schema(
     {"intent": pl.Int32, "step": pl.Int32, "term": pl.String, "probability": pl.Float64, "lift": pl.Float64}
 )
@@ -88,12 +89,12 @@ def fit_intents(
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         if settings.intents != "auto":
             count, choice = settings.intents, None
-        elif previous and earlier and reason.cause in _KEEPS_THE_NUMBER:
+        elif previous and earlier and reason.cause in _SAME_SHOP:
             count, choice = len(earlier.ids), previous.record.choice
         else:
             count, trials = choose_count(sessions, settings.seed, len(alive))
             choice = _describe_choice(count, trials)
-        start = starting_topics(sessions, min(count, most), alive, settings.seed)
+        start = starting_topics(sessions, min(count, most), alive, settings.seed, search=reason.cause not in _SAME_SHOP)
         model = TopicTrackingModel(
             len(start), settings.method, random_state=settings.seed, state_mb=int(256 * memory_gb)
         )

@@ -10,8 +10,8 @@ import threading
 import psutil
 import pytest
 
-from support import ROOT, command, run, same_tables, wait_for
-from topictrail import InputError, open_release
+from support import ROOT, command, same_tables, wait_for
+from topictrail import InputError, open_release, track_intents
 from topictrail.shop import sessions
 from topictrail.workspace import atomic
 from topictrail.workspace.folder import Workspace
@@ -27,12 +27,14 @@ def more(events, tmp_path):
 
 def test_a_kill_in_each_task_and_in_publishing_loses_nothing(server, events, more, tmp_path):
     events.head(600).write_parquet(tmp_path / "first.parquet")
-    run(tmp_path / "first.parquet", workspace := tmp_path / "w")
-    uninterrupted = run(more, shutil.copytree(workspace, tmp_path / "copy", symlinks=True), backtest_every_days=0)
+    track_intents(tmp_path / "first.parquet", workspace := tmp_path / "w")
+    uninterrupted = track_intents(
+        more, shutil.copytree(workspace, tmp_path / "copy", symlinks=True), backtest_every_days=0
+    )
     (deaths := tmp_path / "deaths").touch()
     arguments = [deaths, "run", more, "-w", workspace, "--backtest-every-days", "0"]
     while (
-        ended := subprocess.run([sys.executable, ROOT / "tests/killed_run.py", *arguments], capture_output=True)
+        ended := subprocess.run([sys.executable, ROOT / "tests/flows/killed_run.py", *arguments], capture_output=True)
     ).returncode == -9:
         assert (open_release(workspace).number, len(open_release(workspace)["scores"])) == (
             1,
@@ -40,7 +42,7 @@ def test_a_kill_in_each_task_and_in_publishing_loses_nothing(server, events, mor
         )
     assert ended.returncode == 0, ended.stderr
     killed_in = [death.split()[0] for death in deaths.read_text().splitlines()]
-    assert killed_in == [*uninterrupted.summary["seconds"], "publish"]
+    assert killed_in == [*(task for task in uninterrupted.summary["seconds"] if task != "read-catalogue"), "publish"]
     same_tables(
         open_release(workspace),
         uninterrupted,
@@ -77,7 +79,7 @@ def test_a_second_run_is_turned_away_and_a_reader_blocks_nothing(own_shop, more)
     with Workspace.at(own_shop).locked():
         assert "another run is using" in command("run", more, "-w", own_shop).stderr
     notebook = open_release(own_shop).scan("sessions")
-    assert run(more, own_shop).summary["sessions"] > len(notebook.collect())
+    assert track_intents(more, own_shop).summary["sessions"] > len(notebook.collect())
 
 
 @pytest.mark.parametrize(
@@ -95,9 +97,9 @@ def test_passing_faults_are_retried_and_lasting_ones_leave_the_release(own_shop,
     monkeypatch.setattr(sessions, "save_arrays", failing_once)
     if attempts == 1:
         with pytest.raises(type(fault)):
-            run(more, own_shop)
+            track_intents(more, own_shop)
         assert (len(calls), open_release(own_shop).number) == (1, 1)
-    assert (run(more, own_shop).number, len(calls)) == (2, 2)
+    assert (track_intents(more, own_shop).number, len(calls)) == (2, 2)
 
 
 @pytest.fixture
@@ -144,11 +146,11 @@ def test_a_cluster_gives_the_local_tables_even_if_a_worker_dies(cluster, events,
 
     threading.Thread(target=kill_a_busy_worker, daemon=True).start()
     settings = {"intents": 5, "themes": 5, "partitions": 4}
-    spread = run(inputs, tmp_path / "spread", dask_scheduler=client.scheduler.address, **settings)
+    spread = track_intents(inputs, tmp_path / "spread", dask_scheduler=client.scheduler.address, **settings)
     assert killed
     same_tables(
         spread,
-        run(inputs, tmp_path / "local", **settings),
+        track_intents(inputs, tmp_path / "local", **settings),
         "sessions",
         "orders",
         "sequences",

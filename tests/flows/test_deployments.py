@@ -10,9 +10,11 @@ import httpx
 import psutil
 import pytest
 
-from support import ROOT, documents, wait_for
-from topictrail import open_release
-from topictrail.settings import DocumentSettings, ShopSettings, layered
+from support import ROOT, documents, wait_for, write
+from topictrail import open_release, track_intents
+from topictrail.flows.deployments import scheduled_inputs
+from topictrail.settings import DocumentSettings, ShopSettings, read_config
+from topictrail.workspace.folder import Schedule, Workspace
 
 
 @contextmanager
@@ -43,8 +45,11 @@ def served(server, events, tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
     events.head(3000).write_csv(folder / "events.csv")
     documents("tents", 40).write_csv(folder / "reviews.csv")
+    track_intents(folder / "events.csv", folder / "shop", session_gap_minutes=10, intents=4, cart_url="wrong")
     arguments = [
         "events.csv",
+        "--config",
+        write(folder / "shop.toml", "session_gap_minutes = 30"),
         "-w",
         "shop",
         "--cron",
@@ -74,6 +79,7 @@ def test_a_run_from_the_uis_form_finishes_and_shows_its_artifacts(server, served
         (finished,) = wait_for(lambda: runs(server, "shop", "COMPLETED", "FAILED", "CRASHED"), 180)
         release = open_release(folder / "shop")
         assert release["sequences"]["step"].max() == 6
+        assert {change["name"] for change in release.summary["since"]["settings"]} == {"steps", "session_gap_minutes"}
 
         def artifact(key):
             page.goto(f"{site}/v2/runs/flow-run/{finished['id']}")
@@ -91,6 +97,37 @@ def test_a_run_from_the_uis_form_finishes_and_shows_its_artifacts(server, served
             )
             > 100
         )
+
+
+def test_the_schedule_keeps_its_config_in_the_workspace_and_never_undoes_a_correction(server, served):
+    folder, deployment = served
+
+    def settings_after(**parameters):
+        started = (
+            httpx.post(f"{server}/deployments/{deployment}/create_flow_run", json={"parameters": parameters})
+            .raise_for_status()
+            .json()
+        )
+        wait_for(lambda: started["id"] in [run["id"] for run in runs(server, "shop", "COMPLETED")], 180)
+        return Workspace.at(folder / "shop").published().state.settings
+
+    assert httpx.get(f"{server}/deployments/{deployment}").json()["parameters"]["settings"] == {}
+    corrected = settings_after(settings={"cart_url": "^/cart/add", "intents": 5})
+    assert (corrected.session_gap_minutes, corrected.cart_url, corrected.intents) == (30, "^/cart/add", 5)
+    release = open_release(folder / "shop").number
+    assert (settings_after(), open_release(folder / "shop").number) == (corrected, release)
+
+
+def test_one_off_files_never_become_the_scheduled_input(server, events, tmp_path):
+    (logs := tmp_path / "logs").mkdir()
+    events.head(300).write_csv(logs / "events.csv")
+    events.slice(300, 20).write_csv(tmp_path / "one-file.csv")
+    for inputs in (logs, tmp_path / "one-file.csv"):
+        track_intents(inputs, tmp_path / "w")
+    workspace = Workspace.at(tmp_path / "w")
+    assert [scheduled_inputs(workspace, [], from_runs) for from_runs in (True, False)] == [[str(logs)], []]
+    workspace.write(Schedule(inputs=["/logs/*.gz"]))
+    assert scheduled_inputs(workspace, [], True) == ["/logs/*.gz"]
 
 
 def test_a_scheduled_run_fires(server, served):
@@ -125,4 +162,4 @@ def test_the_work_pool_definitions_deploy_and_run(server, tmp_path):
     ("name", "kind"), [("nginx", ShopSettings), ("ga4", ShopSettings), ("documents", DocumentSettings)]
 )
 def test_the_example_configs_are_valid(name, kind):
-    assert layered(kind, {}, ROOT / "deployments" / f"{name}.toml", None) != kind()
+    assert kind().updated(read_config(ROOT / "deployments" / f"{name}.toml", kind)) != kind()

@@ -8,7 +8,6 @@ from sklearn.exceptions import ConvergenceWarning
 from benchmarks.preparation import prepare
 from benchmarks.table5 import table5
 from topictrail import TopicTrackingModel, simulator
-from topictrail.shop.intents import modelled_steps
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +37,7 @@ def steps():
 @pytest.mark.parametrize("method", ["cvb0", "gibbs"])
 def test_planted_intents_and_their_drift_are_recovered(planted, method):
     simulation, shop = planted
-    steps, terms = modelled_steps(shop.steps, shop.terms)
+    _, steps, terms = shop.for_intents
     model = TopicTrackingModel(6, method, random_state=0).fit(steps)
     sections = [terms.index_of(name) for name in simulator.section_names(6)]
     planted_as = model.components_[-1][:, sections].argmax(axis=1)

@@ -3,8 +3,8 @@
 import polars as pl
 import pytest
 
-from support import documents, run, run_themes
-from topictrail import open_release
+from support import documents
+from topictrail import open_release, track_intents, track_themes
 
 MARKUP = "<img src=x onerror=alert(1)></script><b id=planted>"
 
@@ -20,8 +20,8 @@ def marked_up(server, events, tmp_path_factory):
     )
     texts.write_parquet(folder / "d.parquet")
     return {
-        "shop": run(folder / "e.parquet", folder / "shop", intents=5, themes=5),
-        "documents": run_themes(folder / "d.parquet", folder / "texts", themes=2),
+        "shop": track_intents(folder / "e.parquet", folder / "shop", intents=5, themes=5),
+        "documents": track_themes(folder / "d.parquet", folder / "texts", themes=2),
     }
 
 
@@ -50,7 +50,7 @@ def test_the_report_works_offline_and_shows_markup_as_text(browser, marked_up, k
             page.select_option("#buyers", MARKUP)
             page.wait_for_timeout(300)
             assert chart.inner_html() != before
-            chart.locator(".mark-rect path").last.hover()
+            max(chart.locator(".mark-rect path").all(), key=lambda bar: bar.bounding_box()["height"]).hover()
             assert "intent" in page.inner_text("#vg-tooltip-element")
     assert trouble == []
 

@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 from support import command, wait_for
-from topictrail import open_release, score_events
+from topictrail import open_release, score_events, track_intents
 
 EVENT = {"timestamp": "2026-03-03T10:00:00Z", "url": "/c/tents"}
 
@@ -46,6 +46,25 @@ def test_http_and_batch_scores_agree(client, shop, events):
         )
         for name in ("purchase_probability", "category_probability"):
             assert answer[name] == pytest.approx(batch[name], rel=1e-5)
+
+
+def test_posted_events_are_normalised_as_a_files_are(own_shop):
+    track_intents([], own_shop, cart_url="cart", ignore_url="^/admin", timezone="Europe/Berlin")
+    urls = ["https://golfcarts.example/c/tents", "/admin/kayaks", " /cart/add/boots?utm_source=kayaks ", "/c/B%4FOTS"]
+    events = [
+        {"timestamp": f"3 March 2026 10:0{minute}", "event": "page_view", "url": url} for minute, url in enumerate(urls)
+    ]
+    with serving(own_shop) as client:
+        for count in range(1, 5):
+            batch = score_events(pl.DataFrame(events[:count]).with_columns(user_id=pl.lit("a")), own_shop).row(
+                0, named=True
+            )
+            answer = client.post("/score", json={"events": events[:count]}).json()
+            assert (answer["purchase_probability"], answer["category"]) == (
+                batch["purchase_probability"],
+                batch["category"],
+            )
+            assert answer["as_of"].startswith("2026-03-03T09:0")
 
 
 def test_known_visitors_themes_and_the_openapi_page(client, shop):

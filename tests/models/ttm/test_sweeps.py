@@ -10,9 +10,9 @@ from scipy.sparse import csr_array
 from scipy.special import gammaln
 
 from topictrail.models.ttm.blocks import Block, cut
-from topictrail.models.vectors import padded_rows
 from topictrail.models.ttm.hyperparameters import count_tables, own_strengths, shared_strength
 from topictrail.models.ttm.sweeps import WHOLE, sweep_cvb0, sweep_gibbs, unassigned_tokens
+from topictrail.models.vectors import padded_rows
 
 
 def block_of(counts):

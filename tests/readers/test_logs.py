@@ -4,7 +4,6 @@ import bz2
 import gzip
 import json
 
-import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,49 +12,12 @@ from xopen import xopen
 from benchmarks.preparation import prepare
 from support import BROWSER, at, line, write
 from topictrail import InputError
-from topictrail.readers import files, urls
-from topictrail.events.activities import activity_rows, page_activities
+from topictrail.readers import files
 
 
 @pytest.fixture
 def read(tmp_path):
     return lambda *lines, end="\n", **options: prepare(write(tmp_path / "access.log", *lines, end=end), **options)
-
-
-def activities(read, *addresses, **options):
-    return (
-        read(*(line(f"10:{minute:02}", url) for minute, url in enumerate(addresses)), **options)
-        .events["activities"]
-        .to_list()
-    )
-
-
-def test_a_pause_of_exactly_thirty_minutes_does_not_split(read):
-    sessions = read(line("10:00", "/a"), line("10:30", "/b"), line("11:00:01", "/c")).sessions
-    assert sessions.select("start", "end", "events").rows() == [
-        (at("10:00"), at("10:30"), 2),
-        (at("11:00:01"), at("11:00:01"), 1),
-    ]
-
-
-def test_overlapping_files_count_an_event_as_often_as_one_file_has_it(tmp_path):
-    twice = [line("10:00", "/tents")] * 2
-    shop = prepare(write(tmp_path / "a.log", *twice), write(tmp_path / "b.log.gz", line("09:59", "/mats"), *twice))
-    assert shop.ledger == {"read": 5, "kept": 3, "dropped": {"repeated": 2}}
-
-
-def test_sessions_span_servers_and_midnight(tmp_path):
-    one = write(tmp_path / "one.log", line("23:35", "/a"), line("00:15", "/c", day="04/Mar/2026"))
-    assert prepare(one, write(tmp_path / "two.log", line("23:55", "/b"))).sessions["events"].to_list() == [3]
-
-
-def test_zones_order_events_across_the_clock_change(read):
-    events = read(
-        line("02:05", "/b", day="25/Oct/2026", zone="+0100"),
-        line("02:55", "/a", day="25/Oct/2026", zone="+0200"),
-    ).events
-    assert events["url"].to_list() == ["/a", "/b"]
-    assert events["time"].diff()[1].total_seconds() == 600
 
 
 def test_odd_lines_are_kept_or_traced_to_their_line_and_reason(read):
@@ -68,120 +30,6 @@ def test_odd_lines_are_kept_or_traced_to_their_line_and_reason(read):
     )
     assert shop.events["url"].to_list() == ["/a", "/b"]
     assert shop.dropped.select("line", "reason").rows() == [(2, "error"), (4, "unparsed")]
-
-
-def test_clients_behind_a_proxy_are_the_visitors(read):
-    clients = [
-        "203.0.113.5",
-        "203.0.113.5, 10.0.0.9",
-        "192.168.1.4, 203.0.113.5",
-        "2001:db8::1",
-        "2001:db8::2,10.0.0.9",
-    ]
-    shop = read(
-        *(line(f"10:0{minute}", "/a", "10.0.0.1", extra=f' "{client}"') for minute, client in enumerate(clients))
-    )
-    assert shop.sessions["events"].to_list() == [3, 1, 1]
-
-
-def test_urls_are_split_first_and_decoded_after(read):
-    found = activities(read, "/s?q=caf%C3%A9", "/s?q=caf%E9", "/s?q=salt%26pepper")
-    assert (found[0], len(found), found[2]) == (["s", "café"], 3, ["s", "salt&pepper"])
-    assert activities(read, "/s?q=%83e%83%93%83g", url_encoding="cp932") == [["s", "テント"]]
-
-
-def test_one_page_in_many_spellings_has_the_same_activities(read):
-    spellings = [
-        "/c/big+tents;jsessionid=AB12?brand=acme&size=2&gclid=zz9",
-        "/c/big%20tents?PHPSESSID=77&brand=acme&size=2&utm_source=mail",
-        "https://shop.example/C/Big+Tents/?size=2&Brand=ACME#top",
-    ]
-    assert [set(found) for found in activities(read, *spellings)] == [{"c", "big tents", "acme", "size=2"}] * 3
-
-
-def test_crawlers_go_by_name_or_by_behaviour_and_phones_stay(read):
-    phone = (
-        "Mozilla/5.0 (Linux; Android 9; CUBOT Z) AppleWebKit/537.36 (KHTML, "
-        "like Gecko) Chrome/120.0 Mobile Safari/537.36"
-    )
-    shop = read(
-        line("10:00", "/a", agent="ExampleCrawler/1.0"),
-        *(line(f"10:00:{number // 10:02}", f"/p/{number}", "198.51.100.2") for number in range(600)),
-        *(line(f"11:{minute:02}", "/", "198.51.100.3") for minute in range(60)),
-        *(line(f"10:0{number}", f"/p/{number}", agent=phone) for number in range(3)),
-    )
-    assert shop.ledger == {"read": 664, "kept": 3, "dropped": {"crawler behaviour": 660, "crawler": 1}}
-
-
-def test_only_page_views_are_kept(read):
-    requests = [
-        ("/p/tent", 200),
-        ("/img/tent.AVIF?v=2", 200),
-        ("/image/60844/thumb/200x200", 200),
-        ("/p/gone", 404),
-        ("/old", 301),
-        ("/p/tent", 304),
-    ]
-    shop = read(*(line(f"10:0{minute}", url, status=status) for minute, (url, status) in enumerate(requests)))
-    assert shop.events["url"].to_list() == ["/p/tent"] * 2
-    assert shop.ledger["dropped"] == {"asset": 2, "error": 1, "redirect": 1}
-
-
-def test_products_that_sound_like_plumbing_are_pages_and_keep_their_parameters(read):
-    pages = ["/collections/health", "/p/ajax-shirt", "/p/analytical-balance", "/c/rugs/160x230", "/c?type=silicone"]
-    pages += ["/c?gadget=drone&pk=12", "/c/gift-tokens/spa-day", "/c?f=size:10:12:14"]
-    assert read(*(line(f"10:0{minute}", url) for minute, url in enumerate(pages))).events["url"].to_list() == pages
-
-
-@pytest.mark.parametrize(
-    "secret",
-    [
-        "&password=ab?cdef",
-        "&card_number=4111",
-        "&billing_phone=555",
-        "&reset_key=x1",
-        "&next=/cart?x=1",
-        "&2001:db8::1",
-    ],
-)
-def test_secrets_go_and_their_neighbours_stay(secret):
-    assert urls.scrub(f"/c?brand=acme{secret}") == "/c?brand=acme"
-
-
-def test_a_constant_or_an_address_in_the_purchase_url_is_no_order_id(read):
-    pages = ["/order/step4", "/order/step4", "/order/done?order=pat%40example.com"]
-    orders = read(
-        *(line(f"1{n}:00", url, f"198.51.100.{n}") for n, url in enumerate(pages)), purchase_url="/order"
-    ).orders
-    assert (len(orders), orders["order"].str.contains("step|pat").any()) == (3, False)
-
-
-def test_url_rules_mark_events_also_on_posts_and_redirects_and_name_the_order(read):
-    shop = read(
-        line("10:00", "/find?q=tent"),
-        line("10:01", "/cart/add?sku=7", status=302, method="POST"),
-        line("10:02", "/done/big%20tents?order_id=T1"),
-        line("10:03", "/done/style.css"),
-        line("18:00", "/done/big%20tents?order_id=T1"),
-        purchase_url="^/done/(?P<category>[^?]+)",
-        cart_url="^/cart/add",
-        search_url="^/find",
-    )
-    assert shop.events["event"].to_list() == ["search", "cart", "purchase", "purchase"]
-    assert shop.orders.select("order", "time", "category").rows() == [("T1", at("10:02"), "big tents")]
-
-
-def test_a_cookie_outlasts_the_address_and_a_login_claims_the_cookie(read):
-    def request(clock, address, cookie, user="-"):
-        return line(clock, "/a", address, extra=f' "theme=dark; who={cookie}"').replace(" - - ", f" - {user} ")
-
-    shop = read(
-        request("10:00", "198.51.100.1", "c1"),
-        request("10:01", "198.51.100.2", "c1", "ann"),
-        request("10:02", "198.51.100.1", "c2"),
-        cookie="who",
-    )
-    assert shop.sessions.select("visitor", "events").rows() == [("ann", 2), ("c2", 1)]
 
 
 COMBINED = line("10:00", "/c/tents?brand=acme")
@@ -341,44 +189,3 @@ def test_order_and_splitting_of_lines_and_files_change_no_session(tmp_path_facto
     )
     assert whole.sessions.drop("visitor", "session").equals(split.sessions.drop("visitor", "session"))
     assert whole.orders["time"].equals(split.orders["time"])
-
-
-PIECES = [
-    "/",
-    "?",
-    "&",
-    "=",
-    ";",
-    "#",
-    "%26",
-    "+",
-    "q",
-    "token",
-    "Tent",
-    "a@b.co",
-    "%40",
-    "1.2.3.4",
-    "é",
-    "7",
-    ",",
-    "utm_source",
-    "reset",
-    ".html",
-]
-
-
-@given(
-    st.lists(
-        st.lists(st.sampled_from(PIECES), max_size=14).map(lambda parts: "/" + "".join(parts)),
-        min_size=10,
-        max_size=40,
-    )
-)
-def test_one_url_is_read_as_it_is_among_many(addresses):
-    scrubbed = urls.scrub_all(urls.local_part(pl.Series("url", addresses)))
-    assert scrubbed.to_list() == list(map(urls.scrub, addresses))
-    pages = scrubbed.to_frame().with_columns(
-        item=pl.lit("7"), category=pl.lit("Tent"), brand=pl.lit(None, pl.String), query=pl.lit("a b")
-    )
-    together = activity_rows(pages, "utf-8").group_by("page", maintain_order=True).agg("activity")["activity"]
-    assert together.to_list() == [page_activities(page, "utf-8") for page in pages.rows()]

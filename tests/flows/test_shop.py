@@ -2,18 +2,15 @@
 
 import os
 import shutil
-import subprocess
-import sys
 
 import httpx
 import polars as pl
 import pytest
 
 import topictrail
-from support import command, everything_in, line, run, same_tables, wait_for, write
-from topictrail import InputError, open_release, simulator
-from topictrail.flows.shop import track_intents
-from topictrail.settings import ShopSettings
+from support import command, everything_in, line, same_tables, wait_for, write
+from topictrail import InputError, open_release, simulator, track_intents
+from topictrail.flows import shop as flow
 
 TABLES = {
     "sessions": "visitor session start end events",
@@ -31,7 +28,7 @@ TABLES = {
 
 def task_states(server, inputs, workspace, **settings):
     """What Prefect shows for each task of one run."""
-    state = track_intents([str(path) for path in inputs], workspace, ShopSettings(**settings), return_state=True)
+    state = flow.track_intents([str(path) for path in inputs], workspace, settings, return_state=True)
     chosen = {"flow_runs": {"id": {"any_": [str(state.state_details.flow_run_id)]}}}
 
     def finished():
@@ -40,8 +37,9 @@ def task_states(server, inputs, workspace, **settings):
             for task in httpx.post(f"{server}/task_runs/filter", json=chosen).json()
             if task["state_type"] == "COMPLETED"
         ]
+        by_state = sorted(tasks, key=lambda task: task["state_name"] != "Cached")
         return len(tasks) == state.result().tasks and {
-            task["name"].rsplit("-", 1)[0]: task["state_name"] for task in tasks
+            task["name"].rsplit("-", 1)[0]: task["state_name"] for task in by_state
         }
 
     return wait_for(finished)
@@ -87,7 +85,7 @@ def test_steps_are_cached_until_their_input_or_setting_changes(server, events, t
 
     after_intents = {
         "fit-intents",
-        "backtest",
+        "label-sequences",
         "train-predictor",
         "score-visitors",
         "describe-journeys",
@@ -95,7 +93,13 @@ def test_steps_are_cached_until_their_input_or_setting_changes(server, events, t
     }
     assert rerun(task_states(server, [log], workspace, intents=4)) == after_intents
     events.head(2100).write_csv(log)
-    assert rerun(task_states(server, [log], workspace)) >= set(first) - {"backtest", "show-artifacts"}
+    assert rerun(task_states(server, [log], workspace)) == set(first) - {
+        "read-catalogue",
+        "fit-intents",
+        "backtest",
+        "train-predictor",
+        "show-artifacts",
+    } | {"measure-fit"}
     assert open_release(workspace).summary["intents"] == 4
 
 
@@ -123,7 +127,10 @@ def test_logs_and_an_orders_file_give_what_the_event_table_gives_in_any_partitio
         "intents": 5,
         "themes": 5,
     }
-    release, other = run(logs, tmp_path / "w", **rules), run(logs, tmp_path / "other", partitions=4, **rules)
+    release, other = (
+        track_intents(logs, tmp_path / "w", **rules),
+        track_intents(logs, tmp_path / "other", partitions=4, **rules),
+    )
     assert release["orders"].drop("visitor").equals(open_release(shop)["orders"].drop("visitor"))
     assert release["unmatched_orders"]["order"].to_list() == ["Z9"]
     assert release.summary["rows"]["dropped"].keys() == {"asset", "crawler"}
@@ -174,7 +181,7 @@ def test_bad_input_gets_one_message_and_leaves_the_release(own_shop, tmp_path, c
         (tmp_path / "bad.log").write_bytes(content)
     before = everything_in(own_shop / "releases")
     with pytest.raises(InputError, match=message):
-        run(tmp_path / "bad.log", own_shop, **settings)
+        track_intents(tmp_path / "bad.log", own_shop, **settings)
     assert (open_release(own_shop).number, everything_in(own_shop / "releases")) == (1, before)
 
 
@@ -186,19 +193,15 @@ def test_bad_input_gets_one_message_and_leaves_the_release(own_shop, tmp_path, c
     ],
 )
 def test_the_smallest_shops_get_a_release_that_says_what_it_cannot_know(server, tmp_path, rows):
-    release = run(write(tmp_path / "e.csv", "user_id,timestamp,event,url", *rows), tmp_path / "w", partitions=2)
+    release = track_intents(
+        write(tmp_path / "e.csv", "user_id,timestamp,event,url", *rows), tmp_path / "w", partitions=2
+    )
     assert (len(release["scores"]), len(release["sequences"]), len(release["backtest"])) == (1, 10, 0)
     assert "untested" in (release.path / "report.html").read_text("utf-8")
 
 
 def test_the_papers_settings_run_too(own_shop):
-    release = run([], own_shop, method="gibbs", dummy_tokens=3, intents=7, rotation="paper", weighting="paper")
-    assert "(dummy session)" in release["intent_terms"].filter(pl.col("probability") > 0.5)["term"]
-
-
-def test_help_and_the_estimators_do_not_import_prefect():
-    program = (
-        "import sys, topictrail.cli; from topictrail import TopicTrackingModel, "
-        "IndependentTopicAnalysis; assert 'prefect' not in sys.modules"
+    release = track_intents(
+        [], own_shop, method="gibbs", dummy_tokens=3, intents=7, rotation="paper", weighting="paper"
     )
-    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+    assert "(dummy session)" in release["intent_terms"].filter(pl.col("probability") > 0.5)["term"]

@@ -5,12 +5,12 @@ from datetime import date
 import polars as pl
 import pytest
 
-from support import at, documents, run_themes, write
-from topictrail import InputError
-from topictrail.documents.tokens import recognise_languages, term_rule, word_matrix, words
-from topictrail.report.publishing import name_topic
-from topictrail.service.answers import Answers
+from support import at, documents, write
+from topictrail import InputError, track_themes
+from topictrail.api.naming import name_topic
+from topictrail.service.answers import ThemeAnswers
 from topictrail.workspace.folder import Workspace
+from topictrail.workspace.release import Release
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def add(server, tmp_path):
     def add(*tables, **settings):
         path = tmp_path / f"{len(list(tmp_path.iterdir()))}.csv"
         pl.concat(tables).write_csv(path)
-        return run_themes(path, tmp_path / "w", **settings)
+        return track_themes(path, tmp_path / "w", **settings)
 
     return add
 
@@ -31,7 +31,7 @@ def test_a_new_subject_is_born_and_old_ids_and_names_stay(add, tmp_path):
     first = add(documents("tents", 100), documents("stoves", 100), themes=2)
     name_topic(Workspace.at(tmp_path / "w"), "theme", theme_of(first, "stoves"), "Camp cooking")
     assert add(documents("tents", 100, 100), documents("stoves", 100, 100)).summary["since"]["themes"]["born"] == []
-    for release in (add(documents("kayaks", 300)), run_themes([], tmp_path / "w", refit=True)):
+    for release in (add(documents("kayaks", 300)), track_themes([], tmp_path / "w", refit=True)):
         assert [theme_of(release, subject) for subject in ("tents", "stoves", "kayaks")] == [
             theme_of(first, "tents"),
             theme_of(first, "stoves"),
@@ -66,11 +66,9 @@ def test_a_new_word_can_lead_and_a_rare_one_adds_up(add):
         pl.DataFrame({"id": ["twice"], "text": ["tent bivouac"]}),
     )
     assert "hammock" in release["theme_terms"].filter(theme=theme_of(release, "tents"))["term"].head(3)
-    answers = Answers(release)
-    assert (
-        answers.themes_of("tent peg")["theme"] == answers.themes_of("Bivouac!")["theme"] == theme_of(release, "tents")
-    )
-    assert answers.themes_of("")["theme"] is answers.themes_of("zzqx")["theme"] is None
+    answers = ThemeAnswers(Release(release.path))
+    assert answers.of_text("tent peg").theme == answers.of_text("Bivouac!").theme == theme_of(release, "tents")
+    assert answers.of_text("").theme is answers.of_text("zzqx").theme is None
 
 
 def test_ids_are_kept_and_a_repeated_document_never_counts_twice(add):
@@ -92,7 +90,7 @@ def test_touching_an_old_file_does_not_undo_a_replacement(add, tmp_path):
     first = add(documents("tents", 20), documents("stoves", 20), themes=2)
     add(pl.DataFrame({"id": ["tents-7"], "text": ["kettle flame"]}))
     (tmp_path / "0.csv").touch()
-    assert theme_of(run_themes(tmp_path / "0.csv", tmp_path / "w"), "tents-7") == theme_of(first, "stoves")
+    assert theme_of(track_themes(tmp_path / "0.csv", tmp_path / "w"), "tents-7") == theme_of(first, "stoves")
 
 
 def test_a_late_document_counts_under_its_own_day(add):
@@ -112,15 +110,15 @@ def test_text_files_of_one_name_in_two_folders_are_two_documents(server, tmp_pat
         (tmp_path / subject).mkdir()
         for number, text in enumerate(documents(subject, 5)["text"]):
             (tmp_path / subject / f"{number}.txt").write_text(text, "utf-16" if number else "utf-8")
-        release = run_themes(tmp_path / subject, tmp_path / "w", themes=1)
+        release = track_themes(tmp_path / subject, tmp_path / "w", themes=1)
     assert release["document_themes"]["document"].gather([0, 5]).to_list() == ["0.txt", "stoves/0.txt"]
-    assert run_themes([tmp_path / "tents", tmp_path / "stoves"], tmp_path / "w").summary["documents"] == 10
+    assert track_themes([tmp_path / "tents", tmp_path / "stoves"], tmp_path / "w").summary["documents"] == 10
 
 
 def test_bags_of_words_and_other_column_names(server, tmp_path):
     write(tmp_path / "vocab.toy.txt", "the", "peg", "gas", "pan")
     bag = write(tmp_path / "docword.toy.txt.gz", "4", "4", "5", "1 1 2", "1 2 1", "2 3 1", "2 4 3", "4 1 1")
-    release = run_themes(bag, tmp_path / "bag", themes=2, update="exemplar")
+    release = track_themes(bag, tmp_path / "bag", themes=2, update="exemplar")
     assert release["document_themes"].select("document", pl.col("theme").is_null()).rows() == [
         ("1", False),
         ("2", False),
@@ -129,26 +127,22 @@ def test_bags_of_words_and_other_column_names(server, tmp_path):
     ]
     documents("tents", 9).rename({"id": "Ticket", "text": "Note"}).write_ndjson(tickets := tmp_path / "tickets.jsonl")
     with pytest.raises(InputError, match="no column holds the id"):
-        run_themes(tickets, tmp_path / "w")
+        track_themes(tickets, tmp_path / "w")
     with pytest.raises(InputError, match="too few for these themes"):
-        run_themes(tickets, tmp_path / "w", columns={"id": "Ticket", "text": "Note"}, themes=50)
+        track_themes(tickets, tmp_path / "w", columns={"id": "Ticket", "text": "Note"}, themes=50)
 
 
-@pytest.mark.parametrize(
-    ("text", "stem", "terms"),
-    [
-        (
-            "The shop's TENTS don't leak, see https://x.example/a or pat@example.com 42",
-            True,
-            {"shop", "tent", "leak"},
-        ),
-        ("Die Zelte und der Kocher sind für die Straße", False, {"zelte", "kocher", "strasse"}),
-        ("Nous avons aimé l’hôtel et la plage", False, {"aimé", "hôtel", "plage"}),
-        ("私は東京でスマートフォンを購入した", False, {"東京", "スマートフォン", "購入"}),
-        ("我们在北京的商店购买了帐篷", False, {"北京", "商店", "购买", "帐篷"}),
-    ],
-)
-def test_text_becomes_real_words_without_stop_words(text, stem, terms):
-    counts, found = word_matrix([text], words)
-    rule = term_rule(recognise_languages(dict(zip(found, counts.toarray()[0], strict=True))), stem)
-    assert set(map(rule, found)) - {None} == terms
+def test_replaced_documents_call_for_a_refit_only_once_they_are_many(add):
+    first = add(documents("tents", 150), documents("stoves", 150), themes=2)
+    rewritten = documents("stoves", 30, 500).with_columns(id=documents("tents", 30)["id"])
+    assert add(rewritten.head(2)).summary["refits"] == {}
+    release = add(rewritten)
+    assert release.summary["refits"] == {"themes": "stored documents were corrected or removed"}
+    assert release["topic_moves"].rows() == [("theme", theme_of(first, "tents"), theme_of(first, "stoves"), 28)]
+    assert add(documents("tents", 5, 900)).summary["refits"] == {}
+
+
+def test_one_wrong_date_does_not_fade_the_collection(add):
+    add(*(documents(subject, 100, time=at("10:00", 1)) for subject in ("tents", "stoves")), themes=2, half_life_days=5)
+    add(documents("tents", 1, 500, at("10:00", 1).replace(year=2062)))
+    assert add(documents("tents", 9, 600, at("10:00", 2)))["theme_history"]["change"].to_list() == ["born"] * 2

@@ -1,0 +1,25 @@
+import polars as pl
+
+from topictrail import open_release, score_events, track_intents
+
+
+def test_deleting_everything_after_a_cut_off_changes_no_score_as_of_it(shop, events):
+    cut_off = events["timestamp"].median()
+    whole, past = (
+        score_events(table, shop, cut_off) for table in (events, events.filter(pl.col("timestamp") <= cut_off))
+    )
+    assert 1000 < len(whole) < 3000
+    assert whole.equals(past)
+    assert score_events(events, shop, events["timestamp"].max()).equals(open_release(shop)["scores"])
+
+
+def test_a_page_unlike_any_in_training_gets_a_modest_score(server, events, tmp_path):
+    events.filter(pl.col("url") != "/").write_parquet(tmp_path / "events.parquet")
+    track_intents(tmp_path / "events.parquet", tmp_path / "w", intents=5)
+    stranger = pl.DataFrame({"user_id": "new", "timestamp": "2026-03-03 10:00", "event": "view", "url": "/"})
+    scores = score_events(stranger, tmp_path / "w").row(0, named=True)
+    assert (scores["intent"], scores["purchase_probability"] < 0.1, scores["category_probability"] > 0.1) == (
+        None,
+        True,
+        True,
+    )
