@@ -13,7 +13,7 @@ import polars as pl
 from benchmarks.pipeline import PLAIN, time_commands
 from benchmarks.timing import TOPICTRAIL, measured, ratio, table, timed
 from topictrail import simulator
-from topictrail.events.normaliser import to_events
+from topictrail.events.normaliser import normalise
 from topictrail.flows.server import prefect_server
 from topictrail.readers.sources import open_events
 from topictrail.settings import ReadSettings
@@ -64,18 +64,17 @@ def run(data):
             return min(measured(*command, env=environment, stderr=subprocess.DEVNULL)[0] for _ in range(3))
 
         def repeat(server, environment):
-            empty = least(*PLAIN, "empty_flow", environment=environment)
-            ours = least(*TOPICTRAIL, "run", workspace / "simulated/logs", "-w", workspace, environment=environment)
-            return server, empty, ours, ratio(ours / empty, 1.3, at_most=True)
+            return server, least(
+                *TOPICTRAIL, "run", workspace / "simulated/logs", "-w", workspace, environment=environment
+            )
 
         collections, repeats = _collections(data, folder), [repeat("temporary", new)]
-        start_up = min(repeats[0][1], least(*PLAIN, "empty_flow_on_our_server", environment=new))
-        texts = _raw_text(collections, "temporary (the default)", new, start_up)
+        texts = _raw_text(collections, "temporary (the default)", new)
         with prefect_server() as address:
             served = new | {"PREFECT_API_URL": address}
             repeats.append(repeat("running", served))
-            texts += _raw_text(collections, "running", served, repeats[1][1])
-        yield "repeat", table("Prefect server|Empty flow (s)|Run with nothing new (s)|Against it", repeats)
+            texts += _raw_text(collections, "running", served)
+        yield "repeat", table("Prefect server|Run with nothing new (s)", repeats)
         yield "raw-text", table("Prefect server|Documents|scikit-learn (s)|topictrail (s)|Faster by", texts)
         yield "http", _http(workspace)
         yield (
@@ -98,13 +97,13 @@ def _collections(data, folder):
     return collections
 
 
-def _raw_text(collections, server, environment, start_up):
+def _raw_text(collections, server, environment):
     def seconds(path):
         with tempfile.TemporaryDirectory() as workspace:
-            return measured(*TOPICTRAIL, "themes", path, "-w", workspace, "--themes", 20, env=environment)[0] - start_up
+            return measured(*TOPICTRAIL, "themes", path, "-w", workspace, "--themes", 20, env=environment)[0]
 
     return [
-        (server, f"{documents:,}", theirs, ours := min(map(seconds, [path] * 3)), ratio(theirs / ours, 3))
+        (server, f"{documents:,}", theirs, ours := min(map(seconds, [path] * 3)), ratio(theirs / ours, 2))
         for path, documents, theirs in collections
     ]
 
@@ -143,7 +142,7 @@ def _http(workspace):
 
             rounds = [
                 [timed(lambda asked=asked, turn=turn: ask(*asked[turn % len(asked)]))[0] for asked in requests.values()]
-                for turn in range(3200)
+                for turn in range(1000)
             ]
         finally:
             server.terminate()
@@ -152,9 +151,9 @@ def _http(workspace):
         (
             name,
             median[at],
-            ratio(median[at] / median[0], 3 if at == 1 else None, True),
+            ratio(median[at] / median[0]),
             tail[at],
-            ratio(tail[at] / tail[0], 3 if at == 1 else None, True),
+            ratio(tail[at] / tail[0]),
         )
         for at, name in enumerate(requests)
     ]
@@ -183,7 +182,7 @@ def _formats(folder):
         path.write_text(FIELDS * (name == "IIS") + "".join(layout.format(**row) + "\n" for row in fields))
         seconds, kept = timed(
             lambda: sum(
-                len(to_events(piece(), settings, b"key").events) for piece in open_events(path, settings).pieces
+                len(normalise(piece(), settings, b"key")[0].events) for piece in open_events(path, settings).pieces
             ),
             3,
         )

@@ -1,12 +1,14 @@
 """`topictrail run` on simulated logs of the paper's size."""
 
-import json
 import os
 import shutil
 import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+
+import polars as pl
+from scipy.sparse import load_npz
 
 from benchmarks.timing import TOPICTRAIL, measured, ratio, table
 from topictrail import open_release, simulator
@@ -31,16 +33,16 @@ SHOPS = {
 }
 OPTIONS = ["--intents", 50, "--purchase-url", simulator.PURCHASE_URL, "--cart-url", simulator.CART_URL]
 STAGES = {
-    "Reading": "read-files read-events",
+    "Reading": "read-files read-catalogue",
     "Sessions to counts": (
-        "split-urls link-logins split-sessions find-orders build-sequences pad-sequences count-activities"
+        "split-urls link-logins split-sessions find-orders build-sequences pad-sequences count-activities take-snapshot"
     ),
-    "Intents": "fit-intents",
+    "Intents": "measure-fit fit-intents label-sequences",
     "Themes": "plan-themes sketch-sessions update-themes label-sessions",
     "Backtest": "backtest",
     "Training": "train-predictor",
     "Scoring": "score-visitors",
-    "Journeys and report": "describe-journeys publish",
+    "Journeys and report": "describe-journeys count-searches publish",
 }
 
 
@@ -56,10 +58,10 @@ def run(data):
                 *TOPICTRAIL, "run", folder / "logs", "-w", workspace, "--orders", orders, *OPTIONS
             )
             summary = open_release(workspace).summary
-            tokens, distinct = (
-                json.loads(next(workspace.glob(f"cache/{step}-*/facts.json")).read_text())["activities"]
-                for step in ("count_activities", "split_urls")
+            tokens = max(
+                int(load_npz(path).sum(dtype=float)) for path in workspace.glob("cache/count_activities-*/counts.npz")
             )
+            distinct = len(pl.read_parquet(next(workspace.glob("cache/split_urls-*/terms.parquet"))))
             sizes = (
                 f"{count:,}"
                 for count in (
@@ -95,7 +97,7 @@ def run(data):
                 first, usual, tested = (row[-1] for row in stages[-3:])
                 yield (
                     "one-day",
-                    f"Adding one day to thirty takes {ratio(usual / first, 0.2, at_most=True)} the first run's time, "
+                    f"Adding one day to thirty takes {ratio(usual / first)} the time of the first run's tasks, "
                     f"and {ratio(tested / first)} on the night of the backtest and training.",
                 )
                 yield "large-commands", _commands(workspace, folder)

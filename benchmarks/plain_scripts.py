@@ -2,7 +2,6 @@
 
 import re
 import sys
-from importlib import import_module
 from pathlib import Path
 
 LINE = (
@@ -73,17 +72,6 @@ def themes(path):
     white = TruncatedSVD(20, random_state=0).fit(weighted).components_.T * weighted.shape[1] ** 0.5
     topics = FastICA(fun="cube", whiten=False, random_state=0).fit_transform(white)
     print((weighted @ topics).argmax(axis=1).sum())
-
-
-def empty_flow():
-    import_module("topictrail.tasks")  # Turns Prefect's analytics off.
-    import_module("prefect").flow(name="empty")(lambda: None)()
-
-
-def empty_flow_on_our_server():
-    """The temporary server that topictrail starts, which is up sooner than Prefect's own."""
-    with import_module("topictrail.flows.server").prefect_server():
-        empty_flow()
 
 
 if __name__ == "__main__":

@@ -3,18 +3,32 @@
 import shutil
 import tempfile
 import warnings
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from scipy.optimize import linear_sum_assignment
+from scipy.sparse import vstack
+from sklearn.metrics.cluster import contingency_matrix
 
+from benchmarks.heldout import HeldOut
 from benchmarks.preparation import prepare
 from benchmarks.table5 import table5
 from benchmarks.timing import table
-from topictrail import open_release, simulator
+from topictrail import TopicTrackingModel, simulator, track_intents
 from topictrail.flows.server import prefect_server
-from topictrail.flows.shop import track_intents
+from topictrail.models.sparse import non_empty
+from topictrail.models.ttm.selection import starting_topics
+from topictrail.readers.times import microseconds
 from topictrail.settings import ShopSettings
+from topictrail.shop import preparation
+from topictrail.shop.ingest import input_files
+from topictrail.shop.intents import steps_under, training_counts
+from topictrail.shop.pages import Pages
+from topictrail.shop.sampling import at_random, sample_sessions
+from topictrail.shop.scratch import scratch_store
+from topictrail.workspace.store import Store
 
 
 def interval(value, low, high):
@@ -33,13 +47,22 @@ def run(data):
         }
         rows = []
         for name, path in shops.items():
-            shop = prepare(path)
             for dummies, tokens in (("masked", 0), ("tokens", 10)):
-                for (step,), scores in table5(shop, 20, tokens).partition_by("step", as_dict=True).items():
+                for (step,), scores in (
+                    table5(prepare(path, dummy_tokens=tokens), 20).partition_by("step", as_dict=True).items()
+                ):
                     rows.append((name, dummies, step, *(interval(*row[2:]) for row in scores.rows())))
         yield "table-five", table("Shop|Dummies|Step|TTM|LDA(all)|LDA(last)|Commonest", rows)
 
-        releases = {name: _run([shops[name]], folder / name) for name in ("GA4 shop", "Taobao")}
+        yield (
+            "starts",
+            table(
+                "Shop|Intents start from|Later sessions|Later buyers' sessions|Agreement of two seeds",
+                [row for name in ("GA4 shop", "Taobao") for row in _starts(name, shops[name])],
+            ),
+        )
+
+        releases = {name: track_intents(shops[name], folder / name) for name in ("GA4 shop", "Taobao")}
         yield "category", _backtest(releases, "category", ["top-1 accuracy", "top-3 accuracy"])
         ga4 = releases["GA4 shop"]
         yield "purchase", _backtest({"GA4 shop": ga4}, "purchase", ["average precision", "top-decile lift"])
@@ -54,16 +77,44 @@ def run(data):
         yield (
             "nights",
             table(
-                "Intents|Nights|Tables equal one run's|Sessions keeping their intent, mean|Worst night"
-                "|Nights when some wait|Most that wait|Waiting at the end",
-                [_night_by_night(shops["GA4 shop"], folder / str(intents), ga4, intents) for intents in ("auto", 20)],
+                "Files|Nights|Tables equal one run's|Intents at the end (one run's)|Refits|Sessions moved at a refit, mean"
+                "|At the last refit|Sessions moved on other nights",
+                [_night_by_night(shops["GA4 shop"], folder / str(delay), ga4, delay) for delay in (0, 3)],
             ),
         )
 
 
-def _run(inputs, workspace, **settings):
-    track_intents(list(map(str, inputs)), workspace, ShopSettings(**settings))
-    return open_release(workspace)
+def _starts(name, path, seeds=4):
+    """Fit 12 intents to the first 70% of orders and the sessions up to then, and judge them on what came after."""
+    with scratch_store(input_files([str(path)], ShopSettings(), Store()), ShopSettings()) as scratch:
+        whole = preparation.prepare(*scratch)
+        times = pl.read_parquet(whole.orders / "orders.parquet")["time"]
+        cut_off = times[int(0.7 * len(times))]
+        everyone, steps, terms = training_counts(preparation.prepare(*scratch, until=cut_off), 0)
+
+        def later(events):
+            return np.where(events.time[events.sessions[0]] > microseconds(cut_off), at_random(events), np.inf)
+
+        sessions = sample_sessions(whole.partitions, Pages.load(whole.pages).matrix(terms), 10_000, later)
+        bought = vstack([step[steps[0].shape[0] :] for step in steps_under(whole, terms, 0)], format="csr")
+    tests, buyers = (
+        [HeldOut.of(counts[non_empty(counts)]) for counts in (sessions, bought)],
+        vstack(steps, format="csr"),
+    )
+    for start, pool, merges in (
+        ("buyers", buyers, False),
+        ("buyers, merged down", buyers, True),
+        ("everyone, merged down", everyone, True),
+    ):
+        figures, labels = [], []
+        for seed in range(seeds):
+            first = starting_topics(pool, 12, np.empty((0, len(terms))), seed) if merges else None
+            model = TopicTrackingModel(12, random_state=seed).fit(steps, start=first, sessions=pool)
+            figures.append([test.perplexity(model.pooled_components_) for test in tests])
+            labels.append(model.transform(steps)[-1].argmax(axis=1))
+        tables = [contingency_matrix(*pair) for pair in pairwise(labels)]
+        same = np.mean([each[linear_sum_assignment(each, maximize=True)].sum() / each.sum() for each in tables])
+        yield name, start, *np.mean(figures, axis=0).tolist(), f"{same:.0%}"
 
 
 def _backtest(releases, outcome, measures):
@@ -82,40 +133,32 @@ def _backtest(releases, outcome, measures):
     return table("|".join(["Shop", "Method", *map(str.capitalize, measures)]), rows)
 
 
-def _night_by_night(source, folder, whole, intents):
-    """Every day is a run. Every fifth file comes three nights late, and each is renamed and seen again."""
-    days, inbox, kept, before = sorted(source.iterdir()), folder / "inbox", [], None
+def _night_by_night(source, folder, whole, delay):
+    """Every day is a run. Every fifth file comes `delay` nights late, and each is renamed and seen again."""
+    days, inbox, moves, before = sorted(source.iterdir()), folder / "inbox", {True: [], False: []}, None
     inbox.mkdir(parents=True)
-    for night in range(len(days) + 3):
+    for night in range(len(days) + delay):
         for old in list(inbox.iterdir()):
             old.unlink() if old.suffix == ".1" else old.rename(f"{old}.1")
         for number, day in enumerate(days):
-            if number + 3 * (number % 5 == 4) == night:
+            if number + delay * (number % 5 == 4) == night:
                 shutil.copy(day, inbox)
         if not any(inbox.iterdir()):
             continue
-        release = _run([inbox], folder / "nightly", intents=intents if night else "auto")
-        after = release["session_intents"]
-        if night > 1:
-            both = before.join(after, on=["sequence", "session"])
-            kept.append(
-                (
-                    (both["intent"] == both["intent_right"]).mean(),
-                    release.summary["changes"]["intents"]["waiting"] / len(after),
-                )
-            )
-        before = after
-    equal = all(
-        release[name].sort(pl.all()).equals(whole[name].sort(pl.all())) for name in ("sessions", "orders", "sequences")
-    )
-    shares, waiting = np.array(kept).T
+        release = track_intents(inbox, folder / "nightly")
+        if before is not None:
+            both = before.join(release["session_intents"], on=["sequence", "session"])
+            moves["intents" in release.summary["refits"]].append(both["intent"] != both["intent_right"])
+        before = release["session_intents"]
+    tables = ("sessions", "orders", "sequences")
+    equal = all(release[name].sort(pl.all()).equals(whole[name].sort(pl.all())) for name in tables)
     return (
-        intents,
-        len(kept),
+        "Some late" if delay else "In order",
+        sum(map(len, moves.values())) + 1,
         "yes" if equal else "**no**",
-        f"{shares.mean():.1%}",
-        f"{shares.min():.1%} (target 90%{'' if shares.min() >= 0.9 else ', **missed**'})",
-        np.count_nonzero(waiting),
-        f"{waiting.max():.0%}",
-        f"{waiting[-1]:.0%}",
+        f"{release.summary['intents']} ({whole.summary['intents']})",
+        len(moves[True]),
+        f"{np.mean([moved.mean() for moved in moves[True]]):.0%}",
+        f"{moves[True][-1].mean():.0%}",
+        sum(moved.sum() for moved in moves[False]),
     )

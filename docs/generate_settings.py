@@ -1,17 +1,19 @@
 """Write settings.md from the settings model."""
 
-import json
 from pathlib import Path
 
-from topictrail.settings import DocumentSettings, ShopSettings
+from topictrail.settings import DocumentSettings, ShopSettings, is_blank, shown
 
 INTRODUCTION = """# Settings
 
 <!-- Written by generate_settings.py. -->
 
 Each is a flag (`--purchase-url`), a key in the TOML file given to `--config` (`purchase_url`), and a field of the form
-in Prefect's UI. Flags override the file, which overrides what the workspace remembers from its last run. An empty value
-takes a remembered one back. Paths in a file are relative to that file.
+in Prefect's UI. Flags override the file, and paths in a file are relative to it.
+
+A workspace has one set of settings. A run changes only those that it names, prints each change, and keeps them if it
+succeeds. An empty value (`--ignore-url ""`) brings back the default. In the form, a blank field means unchanged, and the
+settings listed under `reset` go back to their defaults.
 
 | Setting | For | Default | Meaning |
 |---|---|---|---|
@@ -23,7 +25,7 @@ def page() -> str:
     rows = []
     for name, field in (commands["run"] | commands["themes"]).items():
         users = ", ".join(command for command, fields in commands.items() if name in fields)
-        default = "" if field.default in (None, [], {}) else f"`{json.dumps(field.default)}`"
+        default = "" if is_blank(field.default) else f"`{shown(field.default)}`"
         rows.append(f"| `{name}` | {users} | {default} | {field.description} |\n")
     return INTRODUCTION + "".join(rows)
 

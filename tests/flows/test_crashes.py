@@ -27,7 +27,7 @@ def more(events, tmp_path):
 
 def test_a_kill_in_each_task_and_in_publishing_loses_nothing(server, events, more, tmp_path):
     events.head(600).write_parquet(tmp_path / "first.parquet")
-    track_intents(tmp_path / "first.parquet", workspace := tmp_path / "w")
+    track_intents(tmp_path / "first.parquet", workspace := tmp_path / "w", intents=5, themes=5)
     uninterrupted = track_intents(
         more, shutil.copytree(workspace, tmp_path / "copy", symlinks=True), backtest_every_days=0
     )

@@ -1,7 +1,10 @@
 """The command line. Commands import their work when they run, so that `--help` is quick."""
 
+import ctypes
 import gc
 import io
+import os
+import platform
 import sys
 from collections.abc import Callable
 from importlib.metadata import version
@@ -12,6 +15,8 @@ from pydantic import ValidationError
 from topictrail.cli import admin, query, run
 from topictrail.errors import InputError
 from topictrail.settings import describe_problem
+
+_M_ARENA_MAX = -8
 
 app = App(
     name="topictrail",
@@ -29,6 +34,9 @@ for _place, _command in enumerate(_COMMANDS):
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A scheduler's locale may be plain ASCII.
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
+        # By default each thread keeps a heap of its own, and what tasks have freed adds up to half a gigabyte.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1 + (os.cpu_count() or 1) // 4)
     # Imports make a million lasting objects. Searching them for garbage, then and at exit, takes most of a second.
     gc.set_threshold(500_000)
     try:

@@ -41,6 +41,8 @@ def scrub(urls: pl.Series) -> pl.Series:
     """Return the URLs without secrets, addresses and tracking."""
     # One pass with no groups to capture finds the few that need the slower ones.
     dirty = urls.str.contains("|".join(f"(?:{pattern})" for pattern in _SCRUBS))
+    if not dirty.any():
+        return urls
     cleaned = urls.filter(dirty)
     for pattern in _SCRUBS:
         cleaned = cleaned.str.replace_all(pattern, "${1}")
