@@ -63,9 +63,7 @@ def tokenised(data: Path, name: str) -> Corpus:
         )
     shared = np.flatnonzero(np.bincount(counts.indices) > 1)
     return Corpus(
-        counts[documents["row"].to_numpy()][:, shared],
-        terms.to_numpy()[shared],
-        documents["label"].to_numpy(),
+        counts[documents["row"].to_numpy()][:, shared], terms.to_numpy()[shared], documents["label"].to_numpy()
     )
 
 

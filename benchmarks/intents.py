@@ -64,10 +64,7 @@ def run(data):
     races, defaults, samplers, inference = [], [], [], []
     for name, counts in corpora.items():
         train, held_out = split(counts)
-        documents, score = (
-            as_tokens(train),
-            lambda components, held_out=held_out: held_out.perplexity(components[0]),
-        )
+        documents, score = (as_tokens(train), lambda components, held_out=held_out: held_out.perplexity(components[0]))
         goal, seconds, eta, peer = best_peer(train, held_out, documents, 50, (0.01, 0.03, 0.1))
         alone, model = timed(partial(tomotopy_lda, documents, 50, 1, eta))
         goal_alone = held_out.perplexity(topics_of(model, train.shape[1]))
@@ -84,20 +81,12 @@ def run(data):
         model = models[1]
         each = 1e9 * one / model.n_iter_[0] / train.nnz
         defaults.append(
-            (
-                name,
-                two,
-                score(model.components_),
-                ratio(one / two, 1.7),
-                each,
-                *_other_libraries(train, held_out),
-            )
+            (name, two, score(model.components_), ratio(one / two, 1.7), each, *_other_libraries(train, held_out))
         )
 
         unseen = [tokens for tokens in as_tokens(held_out.shown) if tokens]
         theirs = timed(
-            lambda peer=peer, unseen=unseen: peer.infer([peer.make_doc(tokens) for tokens in unseen], workers=2),
-            2,
+            lambda peer=peer, unseen=unseen: peer.infer([peer.make_doc(tokens) for tokens in unseen], workers=2), 2
         )[0]
         ours = timed(partial(model.transform, [held_out.shown]), 3)[0]
         inference.append((name, len(unseen), 1e3 * theirs, 1e3 * ours, ratio(theirs / ours, 10)))
@@ -110,10 +99,7 @@ def run(data):
 
     yield (
         "race",
-        table(
-            "Data|Topics|Threads|tomotopy (s)|Its perplexity|topictrail (s)|Sweeps|Our perplexity|Sooner by",
-            races,
-        ),
+        table("Data|Topics|Threads|tomotopy (s)|Its perplexity|topictrail (s)|Sweeps|Our perplexity|Sooner by", races),
     )
     yield (
         "default",
@@ -128,8 +114,7 @@ def run(data):
     yield (
         "gibbs",
         table(
-            "Data|tomotopy (ms a sweep)|topictrail (ms a sweep)|Faster by|Perplexity against it|ns a token",
-            samplers,
+            "Data|tomotopy (ms a sweep)|topictrail (ms a sweep)|Faster by|Perplexity against it|ns a token", samplers
         ),
     )
     yield "inference", table("Data|Documents|tomotopy (ms)|topictrail (ms)|Faster by", inference)
@@ -163,29 +148,18 @@ def _ten_steps():
 
     def sequential(train, topics):
         corpus = list(Sparse2Corpus(csr_matrix(vstack(train)), documents_columns=False))
-        words, sizes = (
-            {term: str(term) for term in range(train[0].shape[1])},
-            [step.shape[0] for step in train],
-        )
+        words, sizes = ({term: str(term) for term in range(train[0].shape[1])}, [step.shape[0] for step in train])
         seconds, model = timed(
             lambda: LdaSeqModel(corpus, sizes, words, num_topics=topics, em_min_iter=2, em_max_iter=3, random_state=0)
         )
-        yield (
-            seconds,
-            [np.exp([chain.e_log_prob[:, step] for chain in model.topic_chains]) for step in range(10)],
-        )
+        yield (seconds, [np.exp([chain.e_log_prob[:, step] for chain in model.topic_chains]) for step in range(10)])
 
     for name, peer, topics, sequences, products in (
         ("tomotopy DTModel", dynamic, 20, 1000, 100),
         ("gensim LdaSeqModel", sequential, 4, 40, 8),
     ):
         steps = simulated_steps(
-            visitors=sequences,
-            buyers=sequences,
-            intents=topics,
-            products=products,
-            buyer_sessions=25,
-            buyer_pages=15,
+            visitors=sequences, buyers=sequences, intents=topics, products=products, buyer_sessions=25, buyer_pages=15
         )
         known = np.flatnonzero(sum(step[sequences // 10 :].sum(axis=0) for step in steps))
         train, tests = (

@@ -79,10 +79,7 @@ def run(data):
         yield "http", _http(workspace)
         yield (
             "small-commands",
-            table(
-                "Command|Seconds|Peak memory (GB)",
-                time_commands(workspace, workspace / "simulated/logs", folder),
-            ),
+            table("Command|Seconds|Peak memory (GB)", time_commands(workspace, workspace / "simulated/logs", folder)),
         )
         yield "formats", _formats(folder)
 
@@ -148,13 +145,7 @@ def _http(workspace):
             server.terminate()
     median, tail = 1e3 * np.percentile(rounds[200:], [50, 99], axis=0)
     rows = [
-        (
-            name,
-            median[at],
-            ratio(median[at] / median[0]),
-            tail[at],
-            ratio(tail[at] / tail[0]),
-        )
+        (name, median[at], ratio(median[at] / median[0]), tail[at], ratio(tail[at] / tail[0]))
         for at, name in enumerate(requests)
     ]
     return table("Endpoint|Median (ms)|Against empty|99th percentile (ms)|Against empty", rows)

@@ -64,13 +64,7 @@ def run(data):
             distinct = len(pl.read_parquet(next(workspace.glob("cache/split_urls-*/terms.parquet"))))
             sizes = (
                 f"{count:,}"
-                for count in (
-                    summary["rows"]["read"],
-                    summary["visitors"],
-                    summary["sequences"],
-                    tokens,
-                    distinct,
-                )
+                for count in (summary["rows"]["read"], summary["visitors"], summary["sequences"], tokens, distinct)
             )
             rows.append(
                 (

@@ -26,11 +26,7 @@ def intents(folder):
 
     def read(path):
         log = pd.read_csv(
-            path,
-            sep=" ",
-            header=None,
-            usecols=[0, 3, 5, 6, 9],
-            names=["address", "time", "request", "status", "agent"],
+            path, sep=" ", header=None, usecols=[0, 3, 5, 6, 9], names=["address", "time", "request", "status", "agent"]
         )
         agents = log["agent"].astype("category")
         log = log[

@@ -77,8 +77,8 @@ def run(data):
         yield (
             "nights",
             table(
-                "Files|Nights|Tables equal one run's|Intents at the end (one run's)|Refits|Sessions moved at a refit, mean"
-                "|At the last refit|Sessions moved on other nights",
+                "Files|Nights|Tables equal one run's|Intents at the end (one run's)|Refits"
+                "|Sessions moved at a refit, mean|At the last refit|Sessions moved on other nights",
                 [_night_by_night(shops["GA4 shop"], folder / str(delay), ga4, delay) for delay in (0, 3)],
             ),
         )
@@ -124,11 +124,7 @@ def _backtest(releases, outcome, measures):
         for (method,), own in results.partition_by("method", as_dict=True).items():
             served = " (served)" * (method == release.summary["prediction"]["served"][outcome])
             rows.append(
-                (
-                    name,
-                    method + served,
-                    *(interval(*own.filter(measure=measure).row(0)[3:]) for measure in measures),
-                )
+                (name, method + served, *(interval(*own.filter(measure=measure).row(0)[3:]) for measure in measures))
             )
     return table("|".join(["Shop", "Method", *map(str.capitalize, measures)]), rows)
 

@@ -83,8 +83,7 @@ def run(data):
     yield (
         "updates",
         table(
-            "Data|First fit (%)|Never updating|The paper's update|Sketch",
-            ends.pivot("method", values="text").rows(),
+            "Data|First fit (%)|Never updating|The paper's update|Sketch", ends.pivot("method", values="text").rows()
         ),
     )
     yield "twenty", table("Data|Weighting|Mean cosine|Worst run", twenty)
@@ -118,10 +117,7 @@ def _against_labels(name, corpus):
     results = {
         "topictrail": (themes.similarity(counts), model.components_),
         "NMF": (loadings, nmf.components_),
-        "LDA": (
-            np.array([document.get_topic_dist() for document in lda.docs]),
-            topics_of(lda, counts.shape[1]),
-        ),
+        "LDA": (np.array([document.get_topic_dist() for document in lda.docs]), topics_of(lda, counts.shape[1])),
     }
     present = (counts > 0).astype(np.float32).tocsc()
     for method, (scores, topics) in results.items():
@@ -157,11 +153,5 @@ def _plot(curves):
         "row": {"field": "data", "title": None},
         "column": {"field": "start", "title": "Share of documents in the first fit (%)"},
     }
-    spec = {
-        "data": {"values": means.to_dicts()},
-        "mark": "line",
-        "encoding": encoding,
-        "width": 190,
-        "height": 140,
-    }
+    spec = {"data": {"values": means.to_dicts()}, "mark": "line", "encoding": encoding, "width": 190, "height": 140}
     Chart(spec | {"resolve": {"scale": {"x": "independent"}}}).save(DOCS / "theme-updates.png")

@@ -41,9 +41,7 @@ def run(data):
         peer_fit = median_seconds(lambda k: scikit_learn_themes(counts, k), [themes] * 3)
         fit = median_seconds(lambda k: IndependentTopicAnalysis(k, random_state=0).fit(counts), [themes] * 3)
         peer = LsiModel(
-            Sparse2Corpus(csc_matrix(weighted[:5000].T)),
-            themes,
-            {term: term for term in range(counts.shape[1])},
+            Sparse2Corpus(csc_matrix(weighted[:5000].T)), themes, {term: term for term in range(counts.shape[1])}
         )
         peer_update = median_seconds(
             peer.add_documents, [Sparse2Corpus(csc_matrix(weighted[rows].T)) for rows in batches]

@@ -27,10 +27,7 @@ def test_the_demo_and_every_example_run(server, tmp_path, monkeypatch):
     documents("tents", 50).vstack(documents("stoves", 50)).write_csv("reviews.csv")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
-        ["sh", "-ec", "".join(examples("sh"))],
-        capture_output=True,
-        text=True,
-        env=os.environ | {"PATH": path},
+        ["sh", "-ec", "".join(examples("sh"))], capture_output=True, text=True, env=os.environ | {"PATH": path}
     )
     assert done.returncode == 0, done.stderr
     assert 'purchase_url = "^/checkout/complete"' in done.stdout

@@ -18,11 +18,7 @@ from topictrail.models.threads import one_blas_thread
 from topictrail.models.vectors import padded, padded_rows
 
 MOST_TOPICS = 500
-_CHOICES = {
-    "update": ("sketch", "exemplar"),
-    "rotation": ("symmetric", "paper"),
-    "weighting": ("paper", "damped"),
-}
+_CHOICES = {"update": ("sketch", "exemplar"), "rotation": ("symmetric", "paper"), "weighting": ("paper", "damped")}
 
 
 @dataclass(eq=False, repr=False)

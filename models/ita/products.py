@@ -28,8 +28,7 @@ def sparse_matmul(documents: csr_array, directions: np.ndarray) -> np.ndarray:
     """`documents @ directions`."""
     scores = zero_rows(documents.shape[0], directions.shape[1])
     in_parallel(
-        lambda rows: _gather_rows(*_rows_of(documents, rows), directions, scores[rows]),
-        spans(len(scores), 2048),
+        lambda rows: _gather_rows(*_rows_of(documents, rows), directions, scores[rows]), spans(len(scores), 2048)
     )
     return scores
 
@@ -86,12 +85,7 @@ def _scatter_rows(
         for pair in range(starts[row], starts[row + 1]):
             term, value = terms[pair], broadcast(values[pair])
             for column in range(0, scores.shape[1], LANES):
-                store(
-                    directions,
-                    term,
-                    column,
-                    load(directions, term, column) + value * load(scores, row, column),
-                )
+                store(directions, term, column, load(directions, term, column) + value * load(scores, row, column))
 
 
 @kernel

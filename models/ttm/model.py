@@ -180,11 +180,7 @@ class TopicTrackingModel(TopicModel):
         self.least_beta_ = np.minimum(sizes * pairs / sessions.nnz / len(steps), _LEAST_BETA)
         self.first_alpha_ = float(priors.alpha[0])
         self.mixes_ = np.zeros((steps[0].shape[0], self.n_topics), np.float32)
-        self.alpha_, self.beta_, self.n_iter_ = (
-            np.empty((0, 2)),
-            np.empty((0, self.n_topics)),
-            np.empty(0, int),
-        )
+        self.alpha_, self.beta_, self.n_iter_ = (np.empty((0, 2)), np.empty((0, self.n_topics)), np.empty(0, int))
         if len(steps) == 1:
             self.mixes_[real] = fit.mix_estimates()
             self.components_ = self.pooled_components_[None]

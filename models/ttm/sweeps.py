@@ -24,12 +24,7 @@ _REFRESH_EVERY = 16
 
 @kernel
 def sweep_cvb0(
-    block: Block,
-    shares: np.ndarray,
-    mixes: np.ndarray,
-    profiles: np.ndarray,
-    totals: np.ndarray,
-    boost: float,
+    block: Block, shares: np.ndarray, mixes: np.ndarray, profiles: np.ndarray, totals: np.ndarray, boost: float
 ) -> tuple[float, float]:
     """Move each pair's `shares` to their conditional, and `boost` times as far again (over-relaxation).
 
@@ -144,11 +139,7 @@ def sweep_gibbs(
             # Rounding can carry a draw into the padding, where the mix is zero.
             batch[slot, 2] = new if mixes[np.uint32(batch[slot, 0]), np.uint32(new)] > 0 else max(batch[slot, 2], 0)
         for slot in range(len(batch)):
-            session, activity, new = (
-                np.uint32(batch[slot, 0]),
-                np.uint32(batch[slot, 1]),
-                np.uint32(batch[slot, 2]),
-            )
+            session, activity, new = (np.uint32(batch[slot, 0]), np.uint32(batch[slot, 1]), np.uint32(batch[slot, 2]))
             mixes[session, new] += _ONE
             profiles[activity, new] += _ONE
             totals[0, new] += _ONE

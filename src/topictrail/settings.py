@@ -217,13 +217,7 @@ class RunSettings(Settings):
 
 
 class ShopSettings(
-    RunSettings,
-    PredictionSettings,
-    ThemeSettings,
-    IntentSettings,
-    SessionSettings,
-    ActivitySettings,
-    ReadSettings,
+    RunSettings, PredictionSettings, ThemeSettings, IntentSettings, SessionSettings, ActivitySettings, ReadSettings
 ):
     """Settings for a shop's logs."""
 

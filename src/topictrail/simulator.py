@@ -14,18 +14,7 @@ _SECTIONS = [
     "tents", "stoves", "kayaks", "boots", "jackets", "backpacks", "lanterns", "ropes", "skis", "bikes", "hammocks",
     "binoculars", "wetsuits", "helmets", "maps", "knives", "coolers", "gloves", "paddles", "snowshoes",
 ]  # fmt: skip
-_BRANDS = [
-    "alder",
-    "birchline",
-    "corrie",
-    "dunmore",
-    "eskdale",
-    "fernhill",
-    "gannet",
-    "harrow",
-    "ibex",
-    "juniper",
-]
+_BRANDS = ["alder", "birchline", "corrie", "dunmore", "eskdale", "fernhill", "gannet", "harrow", "ibex", "juniper"]
 _FACETS = ["lightweight", "waterproof", "budget", "family", "winter", "compact", "ultralight", "recycled"]
 _BROWSERS = [
     "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/130.0.0.0 Safari/537.36",

@@ -17,10 +17,7 @@ def test_an_audience_is_ranked_filtered_and_keeps_its_holdout(shop, tmp_path):
     assert 0.07 < everyone["holdout"].mean() < 0.13
 
     tents = build_audience(workspace, Selection(category="Tents", top=50, min_probability=0.001))
-    assert (tents["category"].unique().item(), len(tents.join(everyone, on=["visitor", "holdout"]))) == (
-        "tents",
-        50,
-    )
+    assert (tents["category"].unique().item(), len(tents.join(everyone, on=["visitor", "holdout"]))) == ("tents", 50)
     for lines in (tents["visitor"].head(2), ["Name;User ID", *("Pat;" + tents["visitor"].head(2))]):
         rest = build_audience(workspace, Selection(category="tents", suppress=write(tmp_path / "no.csv", *lines)))
         assert rest["visitor"][0] == tents["visitor"][2]

@@ -18,11 +18,7 @@ def test_texts_are_split_as_python_splits_them(texts):
 @pytest.mark.parametrize(
     ("text", "stem", "terms"),
     [
-        (
-            "The shop's TENTS don't leak, see https://x.example/a or pat@example.com 42",
-            True,
-            {"shop", "tent", "leak"},
-        ),
+        ("The shop's TENTS don't leak, see https://x.example/a or pat@example.com 42", True, {"shop", "tent", "leak"}),
         ("Die Zelte und der Kocher sind für die Straße", False, {"zelte", "kocher", "strasse"}),
         ("Nous avons aimé l’hôtel et la plage", False, {"aimé", "hôtel", "plage"}),
         ("私は東京でスマートフォンを購入した", False, {"東京", "スマートフォン", "購入"}),

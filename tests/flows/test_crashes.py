@@ -67,10 +67,7 @@ def test_a_killed_run_leaves_no_server_and_a_whole_one_no_noise(more, tmp_path):
         children = psutil.Process(process.pid).children()
         process.kill()
     assert children
-    wait_for(
-        lambda: not any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children),
-        10,
-    )
+    wait_for(lambda: not any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children), 10)
     done = command("run", more, "-w", tmp_path / "w", env=alone)
     assert (done.returncode, done.stderr) == (0, "")
 

@@ -20,10 +20,7 @@ from topictrail.workspace.folder import Schedule, Workspace
 @contextmanager
 def background(*arguments, **options):
     with subprocess.Popen(
-        [sys.executable, "-m", *map(str, arguments)],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        **options,
+        [sys.executable, "-m", *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options
     ) as process:
         try:
             yield process
@@ -33,10 +30,7 @@ def background(*arguments, **options):
 
 
 def runs(server, deployment, *states):
-    chosen = {
-        "deployments": {"name": {"any_": [deployment]}},
-        "flow_runs": {"state": {"type": {"any_": states}}},
-    }
+    chosen = {"deployments": {"name": {"any_": [deployment]}}, "flow_runs": {"state": {"type": {"any_": states}}}}
     return httpx.post(f"{server}/flow_runs/filter", json=chosen).json()
 
 
@@ -60,10 +54,7 @@ def served(server, events, tmp_path_factory):
         "* * * * *",
     ]
     with background("topictrail", "schedule", *arguments, cwd=folder):
-        yield (
-            folder,
-            wait_for(lambda: httpx.get(f"{server}/deployments/name/track-intents/shop").json().get("id")),
-        )
+        yield (folder, wait_for(lambda: httpx.get(f"{server}/deployments/name/track-intents/shop").json().get("id")))
 
 
 def test_a_run_from_the_uis_form_finishes_and_shows_its_artifacts(server, served, browser):
@@ -143,10 +134,7 @@ def test_the_work_pool_definitions_deploy_and_run(server, tmp_path):
 
     def prefect(*arguments):
         subprocess.run(
-            [sys.executable, "-m", "prefect", "--no-prompt", *arguments],
-            check=True,
-            capture_output=True,
-            **options,
+            [sys.executable, "-m", "prefect", "--no-prompt", *arguments], check=True, capture_output=True, **options
         )
 
     options["env"]["PREFECT_WORKER_QUERY_SECONDS"] = "1"

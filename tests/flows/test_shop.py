@@ -54,11 +54,7 @@ def test_a_release_has_the_public_tables_and_they_agree(shop, events):
     for name, columns in TABLES.items():
         assert set(columns.split()) <= set(release[name].columns), name
     summary = release.summary
-    assert summary["rows"] == {
-        "read": len(events),
-        "kept": release["sessions"]["events"].sum(),
-        "dropped": {},
-    }
+    assert summary["rows"] == {"read": len(events), "kept": release["sessions"]["events"].sum(), "dropped": {}}
     assert summary["visitors"] == len(release["scores"]) == events["user_id"].n_unique()
     assert summary["sessions"] == release["sessions"]["session"].n_unique() == len(release["document_themes"])
     assert 10 * summary["orders"] == len(release["sequences"]) == 10 * events["order_id"].count()
@@ -72,14 +68,9 @@ def test_steps_are_cached_until_their_input_or_setting_changes(server, events, t
     few.write_csv(log)
     first = task_states(server, [log], workspace, intents=3)
     assert "Cached" not in first.values()
-    assert {
-        "split-sessions",
-        "build-sequences",
-        "pad-sequences",
-        "split-urls",
-        "fit-intents",
-        "update-themes",
-    } <= set(first)
+    assert {"split-sessions", "build-sequences", "pad-sequences", "split-urls", "fit-intents", "update-themes"} <= set(
+        first
+    )
     assert rerun(task_states(server, [log], workspace)) == set()
     assert open_release(workspace).number == 1
 

@@ -151,9 +151,7 @@ def test_input_past_a_limit_is_dropped_with_its_reason(read, monkeypatch):
     assert shop.ledger["dropped"] == {"session too long": 100, "line too long": 1, "URL too long": 1}
     assert shop.events["activities"].list.len().max() == 64
     deep = read(
-        json.dumps(NGINX),
-        json.dumps(NGINX),
-        json.dumps(NGINX)[:-1] + ', "x": ' + "[" * 5000 + "]" * 5000 + "}",
+        json.dumps(NGINX), json.dumps(NGINX), json.dumps(NGINX)[:-1] + ', "x": ' + "[" * 5000 + "]" * 5000 + "}"
     )
     assert deep.ledger["dropped"] == {"JSON too deep": 1}
 
@@ -184,8 +182,7 @@ def test_order_and_splitting_of_lines_and_files_change_no_session(tmp_path_facto
     whole = prepare(write(folder / "whole.log", *lines), purchase_url="thanks")
     random.shuffle(lines)
     split = prepare(
-        *(write(folder / f"{part}.log", *lines[part::3]) for part in random.sample(range(3), 3)),
-        purchase_url="thanks",
+        *(write(folder / f"{part}.log", *lines[part::3]) for part in random.sample(range(3), 3)), purchase_url="thanks"
     )
     assert whole.sessions.drop("visitor", "session").equals(split.sessions.drop("visitor", "session"))
     assert whole.orders["time"].equals(split.orders["time"])

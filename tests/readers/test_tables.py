@@ -34,10 +34,7 @@ def test_a_repeated_order_is_one_and_orders_without_ids_stay_apart(read):
         for item, paid in (("tent,tents", 100), ("mat,mats", 20))
     ]
     orders = read(
-        HEADER,
-        *lines,
-        "b,2026-03-04 10:00,purchase,ski,skis,,5",
-        "c,2026-03-05 10:00,purchase,ski,skis,(not set),5",
+        HEADER, *lines, "b,2026-03-04 10:00,purchase,ski,skis,,5", "c,2026-03-05 10:00,purchase,ski,skis,(not set),5"
     ).orders
     assert orders.select("visitor", "time", "category", "revenue").rows() == [
         ("a", at("10:00"), "tents", 120),
@@ -97,10 +94,7 @@ def test_the_purchases_own_page_and_items_are_never_evidence(read):
         "10:09:00,purchase,/thanks,ropes",
     ]
     shop = read("user_id,timestamp,event,url,category", *(f"a,2026-03-03 {row}" for row in rows))
-    assert [shop.terms.gather(shop.steps[9][[row]].indices).to_list() for row in (0, 1)] == [
-        ["tents"],
-        ["skis"],
-    ]
+    assert [shop.terms.gather(shop.steps[9][[row]].indices).to_list() for row in (0, 1)] == [["tents"], ["skis"]]
     assert (len(shop.sessions), shop.sequences["session"].count()) == (1, 2)
 
 
@@ -117,11 +111,7 @@ def test_a_ga4_day_counts_once_from_its_intraday_and_daily_files(tmp_path):
     pl.DataFrame([event("add_to_cart"), event("page_view"), event("scroll")]).write_parquet(
         tmp_path / "events_20260303.parquet"
     )
-    write(
-        tmp_path / "events_intraday_20260303.json",
-        json.dumps(event("page_view")),
-        json.dumps(event("add_to_cart")),
-    )
+    write(tmp_path / "events_intraday_20260303.json", json.dumps(event("page_view")), json.dumps(event("add_to_cart")))
     shop = prepare(tmp_path)
     assert shop.events.select("visitor", "event").rows() == [("1.10", "view"), ("1.10", "cart")]
     assert shop.ledger["dropped"] == {"repeated": 2, "other event": 1}
@@ -232,12 +222,5 @@ def test_a_catalogue_gives_pages_and_orders_their_category(read, tmp_path):
         for minute, url in enumerate(["/shelter/dome", "/red-boat", "/x12", "/p?sku=a7", "/other"])
     ]
     shop = read("user_id,timestamp,event,url,item", *rows, "a,2026-03-03 10:09,purchase,,A7", catalogue=str(catalogue))
-    assert shop.events["activities"].list.last().to_list() == [
-        "tents",
-        "kayaks",
-        "skis",
-        "stoves",
-        "other",
-        None,
-    ]
+    assert shop.events["activities"].list.last().to_list() == ["tents", "kayaks", "skis", "stoves", "other", None]
     assert shop.orders["category"].to_list() == ["Stoves"]

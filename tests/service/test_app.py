@@ -110,16 +110,6 @@ def test_a_token_guards_scores_and_a_new_release_drops_no_request(own_shop):
             )
 
         with subprocess.Popen(
-            [
-                sys.executable,
-                "-m",
-                "topictrail",
-                "name",
-                "intent",
-                str(score()["intent"]),
-                "Camping",
-                "-w",
-                own_shop,
-            ]
+            [sys.executable, "-m", "topictrail", "name", "intent", str(score()["intent"]), "Camping", "-w", own_shop]
         ):
             wait_for(lambda: score()["intent_name"] == "Camping", pause=0.005)

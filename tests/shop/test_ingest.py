@@ -15,12 +15,7 @@ def test_growing_rotated_and_late_logs_count_each_line_once(server, tmp_path, mo
     monkeypatch.setattr(files, "BLOCK_BYTES", 200)
     logs, workspace = tmp_path / "logs", tmp_path / "w"
     logs.mkdir()
-    lines = [
-        line("10:00", "/tents"),
-        line("10:00", "/tents"),
-        line("10:01", "/stoves"),
-        line("10:41", "/mats"),
-    ]
+    lines = [line("10:00", "/tents"), line("10:00", "/tents"), line("10:01", "/stoves"), line("10:41", "/mats")]
     write(logs / "access.log", *lines[:3], lines[3][:50], end="")
     first = track_intents(logs, workspace)
     assert first.summary["rows"] == {"read": 4, "kept": 3, "dropped": {"unparsed": 1}}

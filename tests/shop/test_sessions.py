@@ -30,8 +30,7 @@ def test_sessions_span_servers_and_midnight(tmp_path):
 
 def test_zones_order_events_across_the_clock_change(read):
     events = read(
-        line("02:05", "/b", day="25/Oct/2026", zone="+0100"),
-        line("02:55", "/a", day="25/Oct/2026", zone="+0200"),
+        line("02:05", "/b", day="25/Oct/2026", zone="+0100"), line("02:55", "/a", day="25/Oct/2026", zone="+0200")
     ).events
     assert events["url"].to_list() == ["/a", "/b"]
     assert events["time"].diff()[1].total_seconds() == 600

@@ -28,13 +28,7 @@ def test_logins_give_anonymous_visits_to_their_user_but_not_to_the_next_person()
         for place, (clock, day, user) in enumerate(seen)
     ]
     linked = query("logins", {"events": table("batch line time kind page device visitor logged_in", *rows)}, gap=GAP)
-    assert linked.select("line", "visitor").rows() == [
-        (0, "ann"),
-        (2, "ann"),
-        (3, "pc"),
-        (4, "bob"),
-        (6, "bob"),
-    ]
+    assert linked.select("line", "visitor").rows() == [(0, "ann"), (2, "ann"), (3, "pc"), (4, "bob"), (6, "bob")]
 
 
 def test_purchases_count_each_line_and_each_reload_once():
@@ -96,11 +90,7 @@ def test_sequences_run_from_order_to_order_and_are_padded_or_cut_in_front():
         ("a", "s3", "10:00", "10:00"),
         ("a", "s4", "11:00", "11:20"),
     ]
-    spans += [
-        ("a", "s5", "13:00", "13:10"),
-        ("a", "s6", "15:00", "15:00"),
-        ("browser", "s7", "09:00", "09:10"),
-    ]
+    spans += [("a", "s5", "13:00", "13:10"), ("a", "s6", "15:00", "15:00"), ("browser", "s7", "09:00", "09:10")]
     sessions = table("visitor session start end", *[(who, name, at(start), at(end)) for who, name, start, end in spans])
     sessions = sessions.with_row_index("session_number").with_columns(partition_number=0, last_browsed="end")
     orders = table("visitor order time", ("a", "T1", at("11:10")), ("a", "T2", at("13:10")))
@@ -134,11 +124,7 @@ def test_journey_tables(steps):
     def rows(name, tables=steps, **parameters):
         return query(name, tables, **parameters).with_columns(pl.selectors.float().round(2)).rows()
 
-    assert rows("intent_categories") == [
-        (0, "skis", 1, 1, 2),
-        (1, "tents", 2, 0.67, 1.33),
-        (1, "skis", 1, 0.33, 0.67),
-    ]
+    assert rows("intent_categories") == [(0, "skis", 1, 1, 2), (1, "tents", 2, 0.67, 1.33), (1, "skis", 1, 0.33, 0.67)]
     assert rows("intent_flows") == [(0, 1, 2, 0.67), (0, 0, 1, 0.33)]
     assert rows("intent_paths", least=2) == [([0, 1], 2, "tents", 1, 2)]
     assert rows("intent_steps")[:6] == [
@@ -153,7 +139,4 @@ def test_journey_tables(steps):
         "intents": table("intent name share", (0, "a", 0.6), (1, "b", 0.4)),
         "audiences": table("intent visitors conversion", (1, 30, 0.1)),
     }
-    assert rows("intents", steps | known) == [
-        (0, "a", 0.6, 1, 10, 1, 0, None),
-        (1, "b", 0.4, 3, 30, -1, 30, 0.1),
-    ]
+    assert rows("intents", steps | known) == [(0, "a", 0.6, 1, 10, 1, 0, None), (1, "b", 0.4, 3, 30, -1, 30, 0.1)]

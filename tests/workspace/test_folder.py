@@ -22,19 +22,11 @@ def test_a_history_window_and_pruning_bound_the_disk(server, events, tmp_path):
     for number in range(4):
         night = later(events.head(1500), 6 * number).with_columns(pl.col("user_id", "order_id") + str(number))
         release = track_intents(
-            save(night, tmp_path / "night.parquet"),
-            tmp_path / "w",
-            history_days=30,
-            keep_releases=1,
-            intents=3,
+            save(night, tmp_path / "night.parquet"), tmp_path / "w", history_days=30, keep_releases=1, intents=3
         )
         sizes.append([len(list((tmp_path / "w" / folder).iterdir())) for folder in ("store", "cache", "releases")])
     assert sizes[1] == sizes[3]
-    assert release.summary["rows"] == {
-        "read": 6000,
-        "kept": 1500,
-        "dropped": {"outside the history window": 4500},
-    }
+    assert release.summary["rows"] == {"read": 6000, "kept": 1500, "dropped": {"outside the history window": 4500}}
 
 
 def test_a_newer_format_is_refused(own_shop):

@@ -49,15 +49,13 @@ def build_audience(workspace: Workspace, selection: Selection) -> pl.DataFrame:
     for path in find_files([selection.suppress]) if selection.suppress else ():
         left_out = pl.concat([left_out, read_visitors(path, workspace.settings(ShopSettings))])
     scores = scores.filter(
-        pl.col("purchase_probability") >= selection.min_probability,
-        ~pl.col("visitor").is_in(left_out.implode()),
+        pl.col("purchase_probability") >= selection.min_probability, ~pl.col("visitor").is_in(left_out.implode())
     )
     ranked = scores.sort(chance, "visitor", descending=[True, False]).head(selection.top or 2**32 - 1).collect()
 
     # Not the hash that partitions visitors, and not keyed: a rebuilt workspace must keep its control group.
     draws = pl.Series(
-        [xxh3_64_intdigest(visitor.encode(), seed=1) for visitor in ranked["visitor"].to_list()],
-        dtype=pl.UInt64,
+        [xxh3_64_intdigest(visitor.encode(), seed=1) for visitor in ranked["visitor"].to_list()], dtype=pl.UInt64
     )
     names = release.table("intents").select("intent", intent_name="name")
     columns = ("visitor", "purchase_probability", "category", "category_probability", "intent", "intent_name", "reason")

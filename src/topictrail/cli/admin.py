@@ -7,12 +7,7 @@ from topictrail.cli.printing import say
 
 
 def name(
-    topic: Literal["intent", "theme"],
-    id: int,
-    name: str,
-    /,
-    *,
-    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    topic: Literal["intent", "theme"], id: int, name: str, /, *, workspace: WorkspaceOption = DEFAULT_WORKSPACE
 ) -> None:
     """Name an intent or a theme. The name stays with its id through updates and refits.
 

@@ -86,10 +86,7 @@ def read_documents(
         link(part, out / part.name)
     if len(new):
         new.write_parquet(
-            out / f"part-{stored:06}.parquet",
-            compression="lz4",
-            statistics=False,
-            row_group_size=_ROWS_IN_A_GROUP,
+            out / f"part-{stored:06}.parquet", compression="lz4", statistics=False, row_group_size=_ROWS_IN_A_GROUP
         )
     if not parts(out):
         raise InputError(

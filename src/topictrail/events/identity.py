@@ -30,9 +30,7 @@ def identify(requests: pl.DataFrame, key: bytes, cookie: str | None) -> pl.DataF
     client = on_distinct(found["forwarded"], _first_public).fill_null(found["address"])
     client = on_distinct(client, lambda addresses: addresses.str.replace(r"^([\d.]+):\d+$|^\[(.*)\](?::\d+)?$", "$1$2"))
     agents = map_distinct(
-        requests["agent"].fill_null(""),
-        lambda agent: hashlib.sha256(agent.encode()).hexdigest()[:16],
-        pl.String,
+        requests["agent"].fill_null(""), lambda agent: hashlib.sha256(agent.encode()).hexdigest()[:16], pl.String
     )
     keyed = hashlib.blake2s(key=key, digest_size=8)
 

@@ -90,11 +90,7 @@ def fit_encodings(
 
 
 def _ridges(
-    features: csr_array | np.ndarray,
-    targets: np.ndarray,
-    weights: np.ndarray,
-    folds: np.ndarray,
-    penalty: float,
+    features: csr_array | np.ndarray, targets: np.ndarray, weights: np.ndarray, folds: np.ndarray, penalty: float
 ) -> list[np.ndarray]:
     """Fit ridge regressions without each fold, then with all. Each has one row a feature, then the intercepts."""
     width, grams, moments = features.shape[1], [], []
@@ -109,8 +105,5 @@ def _ridges(
         )
         moments.append(np.vstack([weighted.T @ targets[rows].astype(np.float32), weight.T @ targets[rows]]))
     gram, moment = sum(grams) + np.diag([*[penalty] * width, 1e-4 * penalty]), sum(moments)
-    systems = [
-        *((gram - left, moment - right) for left, right in zip(grams, moments, strict=True)),
-        (gram, moment),
-    ]
+    systems = [*((gram - left, moment - right) for left, right in zip(grams, moments, strict=True)), (gram, moment)]
     return [solve(left, right, assume_a="sym", check_finite=False) for left, right in systems]

@@ -36,9 +36,7 @@ def open_events(path: Path, settings: ReadSettings, length: int | None = None) -
     if container in ("text", "json lines") and (format := recognise(head, settings)):
         source = blocks(decoded(path, chunks(path, length), settings.encoding, "replace"))
         return OpenFile(
-            format.name,
-            True,
-            (partial(log_rows, block, format, settings) for block in with_directives(source, format)),
+            format.name, True, (partial(log_rows, block, format, settings) for block in with_directives(source, format))
         )
     try:
         table = open_table(path, EVENTS, settings)

@@ -29,13 +29,7 @@ _CONFIG = {
         "gridColor": "#EEEEEE",
     },
     "axisTemporal": {"labelOverlap": True, "labelSeparation": 12},
-    "legend": {
-        "orient": "bottom",
-        "direction": "vertical",
-        "title": None,
-        "labelLimit": 260,
-        "labelFontSize": 12,
-    },
+    "legend": {"orient": "bottom", "direction": "vertical", "title": None, "labelLimit": 260, "labelFontSize": 12},
 }
 Spec = dict[str, Any]
 
@@ -79,9 +73,7 @@ def intent_steps(release: Release) -> Spec:
     steps = steps.filter((visits >= _LEAST_VISITS) | (pl.col("step") == pl.col("step").max()))
     shown = steps.filter(pl.col("category").is_null() | pl.col("category").is_in(main_categories(release)))
     rows = shown.group_by(
-        "step",
-        buyers=pl.col("category").fill_null(ALL_BUYERS),
-        intent=labelled("intent", names, len(_COLOURS)),
+        "step", buyers=pl.col("category").fill_null(ALL_BUYERS), intent=labelled("intent", names, len(_COLOURS))
     )
     shares = rows.agg(pl.col("share", "sequences").sum()).sort("buyers", "step", "intent")
     colour = _colour("intent", names)
@@ -93,10 +85,7 @@ def intent_steps(release: Release) -> Spec:
         color=colour,
         order={"field": "place"},
         tooltip=_tooltip("intent", "step", share=".1%", sequences=","),
-    ) | {
-        "params": [{"name": "buyers", "value": ALL_BUYERS}],
-        "transform": [{"filter": "datum.buyers === buyers"}],
-    }
+    ) | {"params": [{"name": "buyers", "value": ALL_BUYERS}], "transform": [{"filter": "datum.buyers === buyers"}]}
 
 
 def main_categories(release: Release) -> list[str]:
@@ -140,8 +129,7 @@ def _theme_shares(release: Release) -> Spec:
         pl.col("documents").sum()
     )
     rows = rows.with_columns(
-        end=pl.col("start").dt.offset_by(length),
-        share=pl.col("documents") / pl.col("documents").sum().over("start"),
+        end=pl.col("start").dt.offset_by(length), share=pl.col("documents") / pl.col("documents").sum().over("start")
     )
     colour = _colour("theme", names)
     rows = _in_order(rows, "theme", colour).sort("start", "place").cast({pl.Date: pl.String})
@@ -163,11 +151,7 @@ def _flows(release: Release) -> Spec:
     names = dict(list(labels(release, "intent").items())[:12])
     rows = release.table("intent_flows").filter(pl.all_horizontal(pl.col("intent", "next_intent").is_in(list(names))))
     rows = rows.select(
-        "probability",
-        "moves",
-        "next_intent",
-        before=labelled("intent", names),
-        after=labelled("next_intent", names),
+        "probability", "moves", "next_intent", before=labelled("intent", names), after=labelled("next_intent", names)
     )
     return _chart(
         rows,
@@ -192,10 +176,7 @@ def _backtest(release: Release, outcome: Outcome, measure: str, format: str) -> 
     )
     x = _field("value", "quantitative", measure.capitalize(), format=format, tickCount=5)
     bars = {"mark": "bar", "encoding": {"x": x, "color": {"field": "colour", "scale": None}}}
-    intervals = {
-        "mark": "rule",
-        "encoding": {"x": {"field": "low", "type": "quantitative"}, "x2": {"field": "high"}},
-    }
+    intervals = {"mark": "rule", "encoding": {"x": {"field": "low", "type": "quantitative"}, "x2": {"field": "high"}}}
     chart = _chart(
         rows,
         None,

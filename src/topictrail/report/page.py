@@ -25,10 +25,7 @@ _DRIFTING_TERMS = 5
 
 def render_report(release: Release) -> str:
     environment = Environment(
-        loader=PackageLoader("topictrail", "report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
+        loader=PackageLoader("topictrail", "report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     environment.filters |= {
         "counted": counted,

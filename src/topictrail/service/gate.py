@@ -55,9 +55,7 @@ class Gate:
             headers.get("authorization", "").encode("latin-1"), f"Bearer {self.token}".encode()
         ):
             return JSONResponse(
-                {"detail": "Send the token as `Authorization: Bearer TOKEN`."},
-                401,
-                {"WWW-Authenticate": "Bearer"},
+                {"detail": "Send the token as `Authorization: Bearer TOKEN`."}, 401, {"WWW-Authenticate": "Bearer"}
             )
         if int(headers.get("content-length", 0)) > limits.REQUEST_BYTES:
             return JSONResponse({"detail": _TOO_LARGE}, 413)

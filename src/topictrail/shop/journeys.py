@@ -40,17 +40,13 @@ def describe_journeys(
     tables = {name: query(name, {"steps": steps}) for name in ("intent_categories", "intent_steps", "intent_flows")}
     tables["intent_paths"] = query("intent_paths", {"steps": steps}, least=_FREQUENT)
     tables["intents"] = query(
-        "intents",
-        {"steps": steps, "intents": read(intents / "shares.parquet"), "audiences": audiences.collect()},
+        "intents", {"steps": steps, "intents": read(intents / "shares.parquet"), "audiences": audiences.collect()}
     )
 
     themed = pl.concat(
         _with_themes(grid.filter(partition_number=number), folder) for number, folder in enumerate(labels)
     )
-    for name, column, rows in (
-        ("theme_intents", "intent", steps),
-        ("theme_categories", "category", sequences),
-    ):
+    for name, column, rows in (("theme_intents", "intent", steps), ("theme_categories", "category", sequences)):
         counts = rows.join(themed, on="session").group_by("theme", column).agg(sessions=pl.len())
         counts = counts.with_columns(share=pl.col("sessions") / pl.col("sessions").sum().over("theme"))
         tables[name] = counts.sort("theme", "sessions", column, descending=[False, True, False])

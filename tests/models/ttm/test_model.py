@@ -14,14 +14,7 @@ from topictrail import TopicTrackingModel, simulator
 def planted(tmp_path_factory):
     """Visits so short that one alone often misleads, and intents that sometimes change."""
     shop = simulator.SimulatedShop(
-        visitors=4000,
-        buyers=4000,
-        intents=6,
-        days=400,
-        buyer_sessions=7,
-        buyer_pages=5,
-        focus=0.55,
-        persistence=0.8,
+        visitors=4000, buyers=4000, intents=6, days=400, buyer_sessions=7, buyer_pages=5, focus=0.55, persistence=0.8
     )
     simulation, path = simulator.simulate(shop), tmp_path_factory.mktemp("planted") / "events.parquet"
     simulator.event_table(simulation).write_parquet(path)
@@ -72,11 +65,7 @@ def test_threads_and_spilling_do_not_change_the_result(steps, method):
 def test_rows_are_distributions_and_a_dummy_keeps_the_mix_before_it(steps):
     model = TopicTrackingModel(5, max_iter=4, tol=0, random_state=0).fit(steps)
     mixes = model.transform([steps[2], steps[0], steps[1]])
-    assert (model.components_.shape, mixes.shape, model.n_iter_.tolist()) == (
-        (3, 5, 500),
-        (3, 700, 5),
-        [0, 4, 4],
-    )
+    assert (model.components_.shape, mixes.shape, model.n_iter_.tolist()) == ((3, 5, 500), (3, 700, 5), [0, 4, 4])
     np.testing.assert_allclose(model.components_.sum(axis=2), 1, rtol=1e-4)
     np.testing.assert_allclose(mixes.sum(axis=2), 1, rtol=1e-4)
     np.testing.assert_array_equal(mixes[0], mixes[1])

@@ -42,11 +42,7 @@ def test_gibbs_visits_assignments_as_often_as_their_exact_posterior(topics, coun
             by_activity[activity, topic] += 1
         exact[assignment] = np.exp(log_evidence(by_session, mix_prior) + log_evidence(by_activity.T, profile_prior.T))
 
-    state = (
-        padded_rows(mix_prior),
-        padded_rows(profile_prior),
-        padded_rows(profile_prior.sum(axis=0, keepdims=True)),
-    )
+    state = (padded_rows(mix_prior), padded_rows(profile_prior), padded_rows(profile_prior.sum(axis=0, keepdims=True)))
     seen, sweeps = Counter(), 100_000
     for seed in random.integers(2**63, size=sweeps):
         sweep_gibbs(tokens, *state, seed)
@@ -65,11 +61,7 @@ def test_cvb0_settles_where_each_pair_equals_its_conditional(boost):
         random.uniform(0.5, 1, (30, topics)),
     )
     shares = np.zeros((len(block.counts), 16), np.uint16)
-    state = (
-        padded_rows(mix_prior),
-        padded_rows(profile_prior),
-        padded_rows(profile_prior.sum(axis=0, keepdims=True)),
-    )
+    state = (padded_rows(mix_prior), padded_rows(profile_prior), padded_rows(profile_prior.sum(axis=0, keepdims=True)))
     for sweep in range(400):
         sweep_cvb0(block, shares, *state, boost * (0 < sweep < 300))
 

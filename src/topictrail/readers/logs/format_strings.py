@@ -28,11 +28,7 @@ _ROLES = {
     "http_cf_connecting_ip": "forwarded", "http_true_client_ip": "forwarded", "uid_got": "device",
     "sent_http_content_type": "content_type",
 }  # fmt: skip
-_SHAPES = {
-    "time_local": r"[^ \]]+ [-+][0-9]{4}",
-    "time_iso8601": r"[0-9-]{10}[T ][0-9:.Z+-]+",
-    "status": "[0-9]{3}|-",
-}
+_SHAPES = {"time_local": r"[^ \]]+ [-+][0-9]{4}", "time_iso8601": r"[0-9-]{10}[T ][0-9:.Z+-]+", "status": "[0-9]{3}|-"}
 
 
 def to_patterns(layouts: Iterable[str], cookie: str | None = None) -> list[str]:

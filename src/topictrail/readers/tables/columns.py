@@ -76,9 +76,7 @@ EVENTS = Layout(
     ["user device", "time date", "event url"],
 )
 ORDERS = Layout(
-    "an orders file",
-    _ORDER_LINES,
-    ["order_id user device", "order_id time date", "item category revenue price"],
+    "an orders file", _ORDER_LINES, ["order_id user device", "order_id time date", "item category revenue price"]
 )
 CATALOGUE = Layout(
     "a catalogue",
@@ -99,22 +97,8 @@ DOCUMENTS = Layout(
     ["id", "text"],
 )
 
-_SNOWPLOW = {
-    3: "collector_tstamp",
-    5: "event",
-    6: "event_id",
-    12: "user_id",
-    15: "domain_userid",
-    29: "page_url",
-}
-_SNOWPLOW |= {
-    59: "tr_orderid",
-    67: "ti_orderid",
-    68: "ti_sku",
-    70: "ti_category",
-    71: "ti_price",
-    72: "ti_quantity",
-}
+_SNOWPLOW = {3: "collector_tstamp", 5: "event", 6: "event_id", 12: "user_id", 15: "domain_userid", 29: "page_url"}
+_SNOWPLOW |= {59: "tr_orderid", 67: "ti_orderid", 68: "ti_sku", 70: "ti_category", 71: "ti_price", 72: "ti_quantity"}
 _SNOWPLOW |= {77: "useragent", 124: "derived_tstamp"}
 
 
