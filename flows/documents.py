@@ -34,4 +34,4 @@ def track_themes(
     with running(workspace, DocumentSettings, named_changes(settings, reset), refit) as run:
         corpus, counts = ingest_documents(run, inputs)
         themes = document_themes(run, corpus, counts)
-        return publish_documents(run, inputs, corpus, counts, themes)
+        return publish_documents(run, inputs, corpus.record, counts.record, themes.record)

@@ -42,5 +42,6 @@ def track_intents(
         shop, snapshot = prepare_shop(run, store, force)
         intents = current_intents(run, shop, snapshot)
         themes = session_themes(run, shop, snapshot)
-        prediction = predict(run, store, FittedShop(shop, intents.model, themes.model), snapshot)
-        return publish_shop(run, inputs, store, shop, intents, themes, prediction)
+        fitted = FittedShop(shop, intents, themes)
+        prediction = predict(run, store, fitted, snapshot)
+        return publish_shop(run, inputs, store, fitted, prediction.record)

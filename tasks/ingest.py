@@ -33,4 +33,5 @@ def ingest_documents(
         corpus = run(read_documents, files, reading, corpus)
     if counts is None or (counts.record.settings, counts.record.part_digests) != (tokens, corpus.record.part_digests):
         counts = run(count_terms, corpus, tokens, counts)
+    run.models |= {"corpus": corpus, "term-counts": counts}
     return corpus, counts

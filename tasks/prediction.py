@@ -2,21 +2,12 @@
 
 from dataclasses import replace
 from datetime import timedelta
-from typing import NamedTuple
 
 from topictrail.prediction.backtest import backtest, choose_cut_off
 from topictrail.prediction.datasets import FittedShop
 from topictrail.prediction.scoring import score_visitors
 from topictrail.prediction.training import train_predictor
-from topictrail.settings import (
-    ActivitySettings,
-    IntentSettings,
-    PredictionSettings,
-    ReadSettings,
-    SessionSettings,
-    ShopSettings,
-    ThemeSettings,
-)
+from topictrail.settings import IntentSettings, PredictionSettings, ShopSettings
 from topictrail.shop.intents import fit_intents
 from topictrail.shop.preparation import Shop, prepare
 from topictrail.shop.snapshots import Snapshot, drift_since
@@ -27,19 +18,10 @@ from topictrail.workspace.policy import FIRST_FIT
 from topictrail.workspace.store import Store
 from topictrail.workspace.summary import Backtest, Prediction
 
-_SETTINGS = (ReadSettings, ActivitySettings, SessionSettings, IntentSettings, ThemeSettings, PredictionSettings)
-
-
-class PredictionResults(NamedTuple):
-    model: TaskResult[Prediction]
-    data: TaskResult[Snapshot]
-    backtest: TaskResult[Backtest]
-    scores: list[TaskResult[None]]
-
 
 def predict(
     run: Run[ShopSettings], store: Store, fitted: FittedShop, snapshot: TaskResult[Snapshot]
-) -> PredictionResults:
+) -> TaskResult[Prediction]:
     shop, settings = fitted.shop, run.settings.part(PredictionSettings)
     model, data = run.standing("predictor", Prediction), run.standing("predictor-data", Snapshot)
     tested = run.standing("backtest", Backtest)
@@ -48,17 +30,14 @@ def predict(
     )
     due = timedelta(run.settings.backtest_every_days)
     is_due = bool(data and data.record != snapshot.record and abs(shop.as_of - data.record.as_of) >= due)
-    if run.reason_to_fit(
-        "predictor", replace(drift, new_intents="intents" in run.refits, backtest_due=is_due), *_SETTINGS
-    ):
+    if run.reason_to_fit("predictor", replace(drift, new_intents="intents" in run.refits, backtest_due=is_due)):
         tested = run(backtest, shop, _as_it_stood(run, store, shop), settings)
         model, data = run(train_predictor, fitted, tested, settings), snapshot
-    assert model
-    assert data
-    assert tested
-    return PredictionResults(
-        model, data, tested, run.map(score_visitors, shop.partitions, shop.pages, model, shop.as_of)
-    )
+    assert model and data and tested
+    run.models |= {"predictor": model, "predictor-data": data, "backtest": tested}
+    run.add_tables([tested], "backtest", "calibration")
+    run.add_tables(run.map(score_visitors, shop.partitions, shop.pages, model, shop.as_of), "scores")
+    return model
 
 
 def _as_it_stood(run: Run[ShopSettings], store: Store, shop: Shop) -> FittedShop | None:

@@ -9,35 +9,25 @@ from prefect.logging import get_run_logger
 
 from topictrail.documents.corpus import CorpusRecord
 from topictrail.documents.counts import CountsRecord
+from topictrail.prediction.datasets import FittedShop
 from topictrail.report.artifacts import Artifacts
 from topictrail.report.publishing import publish, state_of
 from topictrail.settings import DocumentSettings, ShopSettings
 from topictrail.shop import journeys
 from topictrail.shop.notes import release_notes
-from topictrail.shop.preparation import Shop
-from topictrail.shop.searches import count_searches
-from topictrail.tasks.intents import IntentResults
-from topictrail.tasks.prediction import PredictionResults
 from topictrail.tasks.run import Run
-from topictrail.tasks.themes import ThemeResults
-from topictrail.topics.themes import TABLES as THEME_TABLES
 from topictrail.topics.themes import ThemesRecord
-from topictrail.workspace.cache import TaskResult
-from topictrail.workspace.release import Draft, Release, RunOutcome, tables_in
+from topictrail.workspace.release import Draft, Release, RunOutcome
 from topictrail.workspace.store import Ledger, Store
-from topictrail.workspace.summary import DocumentsSummary, ShopSummary
+from topictrail.workspace.summary import DocumentsSummary, Prediction, ShopSummary
 
 
 def publish_shop(
-    run: Run[ShopSettings],
-    inputs: list[str],
-    store: Store,
-    shop: Shop,
-    intents: IntentResults,
-    themes: ThemeResults,
-    prediction: PredictionResults,
+    run: Run[ShopSettings], inputs: list[str], store: Store, fitted: FittedShop, prediction: Prediction
 ) -> RunOutcome:
-    described = run(journeys.describe_journeys, shop, intents.labels, themes.labels, prediction.scores)
+    shop, intents, themes = fitted.shop, fitted.intents.record, fitted.themes.record
+    (labels,), by_theme, scores = (run.tables[name] for name in ("session_intents", "document_themes", "scores"))
+    run.add_tables([run(journeys.describe_journeys, shop, labels, by_theme, scores)], *journeys.TABLES)
     sources, orders = store.of_role("events"), shop.orders.record
     partitions, has_files = [partition.record for partition in shop.partitions], bool(run.settings.orders)
     summary = ShopSummary(
@@ -48,62 +38,29 @@ def publish_shop(
         sessions=sum(partition.sessions for partition in partitions),
         orders=orders.orders,
         sequences=shop.sequences.record.sequences,
-        intents=len(intents.model.record.ids),
-        themes=len(themes.model.record.ids),
-        choices={"intents": intents.model.record.choice, "themes": themes.model.record.choice},
-        prediction=prediction.model.record,
-        notes=list(release_notes(sources, orders, bool(intents.model.record.ids), run.settings)),
+        intents=len(intents.ids),
+        themes=len(themes.ids),
+        choices={"intents": intents.choice, "themes": themes.choice},
+        prediction=prediction,
+        notes=list(release_notes(sources, orders, bool(intents.ids), run.settings)),
         order_rows=Ledger.of(store.of_role("orders")) if has_files else None,
         unmatched_orders=orders.unmatched if has_files else None,
     )
-    tables = {
-        **tables_in([shop.catalogue], "catalogue"),
-        **tables_in(shop.partitions, "sessions", "dropped_with_sessions"),
-        **tables_in([shop.orders], "orders", "unmatched_orders"),
-        **tables_in([shop.sequences], "sequences"),
-        **tables_in([intents.model], "intent_terms", "intent_history"),
-        **tables_in([intents.labels], "session_intents"),
-        **tables_in([themes.model], *THEME_TABLES),
-        **tables_in(themes.labels, "document_themes"),
-        **tables_in([prediction.backtest], "backtest", "calibration"),
-        **tables_in(prediction.scores, "scores"),
-        **tables_in([described], *journeys.TABLES),
-        **tables_in([run(count_searches, shop, run.settings.url_encoding)], "searches"),
-    }
-    draft = Draft(
-        summary,
-        tables,
-        {
-            "intents": intents.model,
-            "intents-data": intents.data,
-            "themes": themes.model,
-            "themes-data": themes.data,
-            "predictor": prediction.model,
-            "predictor-data": prediction.data,
-            "backtest": prediction.backtest,
-        },
-        store,
-    )
-    return _publish(run, inputs, draft)
+    return _publish(run, inputs, Draft(summary, run.tables, run.models, store))
 
 
 def publish_documents(
-    run: Run[DocumentSettings],
-    inputs: list[str],
-    corpus: TaskResult[CorpusRecord],
-    counts: TaskResult[CountsRecord],
-    themes: TaskResult[ThemesRecord],
+    run: Run[DocumentSettings], inputs: list[str], corpus: CorpusRecord, counts: CountsRecord, themes: ThemesRecord
 ) -> RunOutcome:
-    kept, dropped = corpus.record.documents, corpus.record.dropped
+    kept, dropped = corpus.documents, corpus.dropped
     summary = DocumentsSummary(
         rows=Ledger(read=kept + sum(dropped.values()), kept=kept, dropped=dropped),
         documents=kept,
-        themes=len(themes.record.ids),
-        languages=counts.record.languages,
-        choices={"themes": themes.record.choice},
+        themes=len(themes.ids),
+        languages=counts.languages,
+        choices={"themes": themes.choice},
     )
-    tables = tables_in([themes], *THEME_TABLES, "document_themes", "theme_examples")
-    return _publish(run, inputs, Draft(summary, tables, {"corpus": corpus, "term-counts": counts, "themes": themes}))
+    return _publish(run, inputs, Draft(summary, run.tables, run.models))
 
 
 def show_artifacts(release: Release, timings: list[dict[str, Any]]) -> None:

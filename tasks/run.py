@@ -1,7 +1,7 @@
-"""One run of a flow: its locked workspace, its settings, and the models that it inherits."""
+"""One run of a flow: its locked workspace, its settings, the models that it inherits, and what it will publish."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +11,7 @@ from prefect.logging import get_run_logger
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from topictrail.errors import InputError
-from topictrail.settings import Changes, Settings, WorkspaceSettings, describe_changes
+from topictrail.settings import MODEL_SETTINGS, Changes, WorkspaceSettings, describe_changes
 from topictrail.tasks.caching import PrefectRunner
 from topictrail.workspace.cache import TaskResult
 from topictrail.workspace.folder import Workspace
@@ -38,6 +38,12 @@ class Run(PrefectRunner, Generic[WorkspaceSettings]):
         self.newest = workspace.newest()
         """The release whose input and ids it carries on from, so that a rollback loses no rows and frees no id."""
         self.refits: dict[str, str] = {}
+        self.models: dict[ModelName, TaskResult[Any]] = {}
+        self.tables: dict[str, Sequence[TaskResult[Any]]] = {}
+
+    def add_tables(self, results: Sequence[TaskResult[Any]], *names: str) -> None:
+        """Put tables in the release. Each result holds a part of each, in a file of the table's name."""
+        self.tables |= dict.fromkeys(names, results)
 
     def standing(self, name: ModelName, record: type[ModelRecord]) -> TaskResult[ModelRecord] | None:
         return self.latest.model(name, record) if self.latest else None
@@ -45,12 +51,12 @@ class Run(PrefectRunner, Generic[WorkspaceSettings]):
     def next_id(self, topic: Topic) -> int:
         return self.newest.state.next_ids.get(topic, 0) if self.newest else 0
 
-    def reason_to_fit(self, model: ModelName, drift: Drift, *groups: type[Settings]) -> Reason | None:
-        """Ask the policy whether to fit a model that depends on these `groups` of settings, and note its answer."""
+    def reason_to_fit(self, model: ModelName, drift: Drift) -> Reason | None:
+        """Ask the policy whether to fit a model, and note its answer."""
         if self.latest is None:
             return FIRST_FIT
         changes = self.settings.changes_from(self.latest.state.settings)
-        changed = [change.name for change in changes if any(change.name in group.model_fields for group in groups)]
+        changed = [each.name for each in changes if any(each.name in g.model_fields for g in MODEL_SETTINGS[model])]
         if reason := refit_reason(replace(drift, settings=changed, requested=self.refit)):
             self.refits[model] = reason.text
             get_run_logger().info("Refitting the %s, because %s", model, reason.text)

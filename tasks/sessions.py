@@ -3,6 +3,7 @@
 from topictrail.settings import ShopSettings
 from topictrail.shop import guards
 from topictrail.shop.preparation import Shop, prepare
+from topictrail.shop.searches import count_searches
 from topictrail.shop.snapshots import Snapshot, take_snapshot
 from topictrail.tasks.run import Run
 from topictrail.workspace.cache import TaskResult
@@ -14,4 +15,9 @@ def prepare_shop(run: Run[ShopSettings], store: Store, force: bool) -> tuple[Sho
     shop = prepare(run, run.workspace.store, store, run.settings)
     if run.latest and not force:
         guards.refuse_collapse(store, shop.orders.record.orders, run.settings, run.latest)
+    run.add_tables([shop.catalogue], "catalogue")
+    run.add_tables(shop.partitions, "sessions", "dropped_with_sessions")
+    run.add_tables([shop.orders], "orders", "unmatched_orders")
+    run.add_tables([shop.sequences], "sequences")
+    run.add_tables([run(count_searches, shop, run.settings.url_encoding)], "searches")
     return shop, run(take_snapshot, shop, store.erased_rows)

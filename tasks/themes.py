@@ -1,42 +1,31 @@
 """The themes' stage of both flows: update the themes with what is new, or fit them again."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 from topictrail.documents import themes as of_documents
 from topictrail.documents.corpus import CorpusRecord
 from topictrail.documents.counts import CountsRecord
-from topictrail.settings import (
-    DocumentSettings,
-    DocumentThemeSettings,
-    SessionSettings,
-    ShopSettings,
-    ThemeSettings,
-    TokenSettings,
-)
+from topictrail.settings import DocumentSettings, DocumentThemeSettings, ShopSettings, ThemeSettings
 from topictrail.shop.preparation import Shop
 from topictrail.shop.snapshots import Snapshot, drift_since
 from topictrail.shop.themes import label_sessions, plan_themes, sketch_sessions, update_themes
 from topictrail.tasks.run import Run
-from topictrail.topics.themes import ThemesRecord
+from topictrail.topics.themes import TABLES, ThemesRecord
 from topictrail.workspace.cache import TaskResult
 from topictrail.workspace.policy import Drift, Reason
 
 
-class ThemeResults(NamedTuple):
-    model: TaskResult[ThemesRecord]
-    data: TaskResult[Snapshot]
-    labels: list[TaskResult[None]]
-
-
-def session_themes(run: Run[ShopSettings], shop: Shop, snapshot: TaskResult[Snapshot]) -> ThemeResults:
+def session_themes(run: Run[ShopSettings], shop: Shop, snapshot: TaskResult[Snapshot]) -> TaskResult[ThemesRecord]:
     model, data = run.standing("themes", ThemesRecord), run.standing("themes-data", Snapshot)
     # Updates take in new sessions whoever made the model, so neither growth nor an upgrade calls for a refit.
     drift = replace(drift_since(data, snapshot, sizes=[], corrected=["events"]), upgraded=False)
-    reason = run.reason_to_fit("themes", drift, ThemeSettings, SessionSettings)
+    reason = run.reason_to_fit("themes", drift)
     if model is None or reason or data != snapshot:
         model = fit_session_themes(run, shop, model, reason)
-    return ThemeResults(model, snapshot, run.map(label_sessions, shop.partitions, shop.pages, model))
+    run.models |= {"themes": model, "themes-data": snapshot}
+    run.add_tables([model], *TABLES)
+    run.add_tables(run.map(label_sessions, shop.partitions, shop.pages, model), "document_themes")
+    return model
 
 
 def fit_session_themes(
@@ -54,8 +43,10 @@ def document_themes(
     model = run.standing("themes", ThemesRecord)
     replaced = corpus.record.replaced - (model.record.replaced if model else 0)
     drift = Drift(corrected={"documents": replaced / corpus.record.documents})
-    reason = run.reason_to_fit("themes", drift, DocumentThemeSettings, TokenSettings)
+    reason = run.reason_to_fit("themes", drift)
     if model is None or reason or model.record.rows < corpus.record.rows:
         settings = run.settings.part(DocumentThemeSettings)
         model = run(of_documents.update_themes, corpus, counts, settings, model, reason, run.next_id("theme"))
+    run.models["themes"] = model
+    run.add_tables([model], *TABLES, "document_themes", "theme_examples")
     return model

@@ -238,6 +238,12 @@ class DocumentSettings(RunSettings, DocumentThemeSettings, TokenSettings, TableS
     kind: ClassVar[WorkspaceKind] = "documents"
 
 
+MODEL_SETTINGS: dict[str, tuple[type[Settings], ...]] = {
+    "intents": (SessionSettings, IntentSettings),
+    "themes": (SessionSettings, TokenSettings, DocumentThemeSettings),
+    "predictor": (ReadSettings, ActivitySettings, SessionSettings, IntentSettings, ThemeSettings, PredictionSettings),
+}
+"""A change to one of these refits that model. Other settings reach it only by changing its data."""
 WorkspaceSettings = TypeVar("WorkspaceSettings", ShopSettings, DocumentSettings)
 
 

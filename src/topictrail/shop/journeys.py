@@ -1,5 +1,6 @@
 """Tables that describe buyers' journeys: what intents buy, how they follow one another, and their themes."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
@@ -22,7 +23,11 @@ _FREQUENT = 5
 
 
 def describe_journeys(
-    out: Path, shop: Shop, intents: TaskResult[None], labels: list[TaskResult[None]], scores: list[TaskResult[None]]
+    out: Path,
+    shop: Shop,
+    intents: TaskResult[None],
+    labels: Sequence[TaskResult[None]],
+    scores: Sequence[TaskResult[None]],
 ) -> None:
     """Tabulate what each intent buys, how intents follow one another, and the themes of buyers' sessions."""
     bought, grid = read(shop.orders / "orders.parquet"), read(shop.sequences / "grid.parquet")

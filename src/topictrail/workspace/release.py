@@ -70,10 +70,6 @@ class RunOutcome(NamedTuple):
     tasks: int  # how many Prefect ran
 
 
-def tables_in(results: Sequence[TaskResult[Any]], *names: str) -> dict[str, Sequence[TaskResult[Any]]]:
-    return dict.fromkeys(names, results)
-
-
 @dataclass(frozen=True)
 class Release:
     path: Path
