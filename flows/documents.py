@@ -1,9 +1,9 @@
 """The second flow: the themes of a growing collection of documents."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from topictrail.flows.forms import BlankIsUnchanged, flow, named_changes
+from topictrail.flows.forms import flow, form, form_changes
 from topictrail.readers.paths import absolute
 from topictrail.settings import DocumentSettings
 from topictrail.tasks.ingest import ingest_documents
@@ -12,12 +12,14 @@ from topictrail.tasks.run import running
 from topictrail.tasks.themes import document_themes
 from topictrail.workspace.release import RunOutcome
 
+Form: Any = form(DocumentSettings)
+
 
 @flow
 def track_themes(
     inputs: list[str],
     workspace: Path,
-    settings: Annotated[DocumentSettings | None, BlankIsUnchanged] = None,
+    settings: Form | None = None,
     refit: bool = False,
     reset: list[str] | None = None,
 ) -> RunOutcome:
@@ -31,7 +33,7 @@ def track_themes(
         reset: The names of settings to take back to their defaults, such as half_life_days.
     """
     inputs = absolute(inputs)
-    with running(workspace, DocumentSettings, named_changes(settings, reset), refit) as run:
+    with running(workspace, DocumentSettings, form_changes(settings, reset), refit) as run:
         corpus, counts = ingest_documents(run, inputs)
         themes = document_themes(run, corpus, counts)
         return publish_documents(run, inputs, corpus.record, counts.record, themes.record)

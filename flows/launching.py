@@ -6,16 +6,14 @@ from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from topictrail.errors import InputError
-from topictrail.flows.forms import as_parameters
 from topictrail.flows.server import await_records, prefect_server, users_server
 from topictrail.readers.paths import absolute, find_files
-from topictrail.settings import Changes, WorkspaceSettings
+from topictrail.settings import Changes, Settings, WorkspaceSettings, is_blank
 from topictrail.tasks.progress import watcher
 from topictrail.workspace.folder import Workspace
 from topictrail.workspace.release import RunOutcome
@@ -31,15 +29,16 @@ def launch(
     **options: bool,
 ) -> RunOutcome:
     """Run the flow for a `kind` of workspace. Mistakes that can be seen at once do not wait for Prefect's server."""
-    parameters: dict[str, Any] = as_parameters(changes, kind)
+    named: Settings = kind().updated(changes)
     folder = Workspace.at(workspace)
     if not folder.latest(kind.kind) and not inputs:
         raise InputError("Give the files, folders or globs to read. `topictrail demo` needs none.")
-    find_files([*inputs, *parameters["settings"].get("orders", [])])
+    find_files([*inputs, *getattr(named, "orders", [])])
+    reset = [name for name, value in changes.items() if is_blank(value)]
     load, is_temporary = partial(import_module, f"topictrail.flows.{kind.kind}"), not users_server()
     with _progress_bar(), prefect_server(meanwhile=load), _quiet_console():
         flow = getattr(load(), _FLOWS[kind.kind])
-        state = flow(absolute(inputs), folder.path, **parameters, **options, return_state=True)
+        state = flow(absolute(inputs), folder.path, dict(changes), reset=reset, **options, return_state=True)
         outcome = state.result()
         if is_temporary:
             await_records(state.state_details.flow_run_id, outcome.tasks)

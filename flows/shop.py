@@ -1,9 +1,9 @@
 """The main flow: a shop's logs become tracked intents, themes and scores."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from topictrail.flows.forms import BlankIsUnchanged, flow, named_changes
+from topictrail.flows.forms import flow, form, form_changes
 from topictrail.prediction.datasets import FittedShop
 from topictrail.readers.paths import absolute
 from topictrail.settings import ShopSettings
@@ -16,12 +16,14 @@ from topictrail.tasks.sessions import prepare_shop
 from topictrail.tasks.themes import session_themes
 from topictrail.workspace.release import RunOutcome
 
+Form: Any = form(ShopSettings)
+
 
 @flow
 def track_intents(
     inputs: list[str],
     workspace: Path,
-    settings: Annotated[ShopSettings | None, BlankIsUnchanged] = None,
+    settings: Form | None = None,
     refit: bool = False,
     force: bool = False,
     reset: list[str] | None = None,
@@ -37,7 +39,7 @@ def track_intents(
         reset: The names of settings to take back to their defaults, such as ignore_url.
     """
     inputs = absolute(inputs)
-    with running(workspace, ShopSettings, named_changes(settings, reset), refit) as run:
+    with running(workspace, ShopSettings, form_changes(settings, reset), refit) as run:
         store = ingest_events(run, inputs)
         shop, snapshot = prepare_shop(run, store, force)
         intents = current_intents(run, shop, snapshot)

@@ -137,7 +137,7 @@ def exclusive_scan(_: Any, value: Any) -> Any:
 
 @intrinsic
 def count_at_most(_: Any, values: Any, bounds: Any) -> Any:
-    """How many lanes of `values` are no maximum than those of `bounds`."""
+    """How many lanes of `values` are no larger than those of `bounds`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         mask = builder.bitcast(builder.fcmp_unordered("<=", *arguments), ir.IntType(LANES))
@@ -148,7 +148,7 @@ def count_at_most(_: Any, values: Any, bounds: Any) -> Any:
 
 @intrinsic
 def maximum(_: Any, left: Any, right: Any) -> Any:
-    """The maximum value in each lane."""
+    """The larger value in each lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)

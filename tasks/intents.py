@@ -14,7 +14,7 @@ from topictrail.workspace.cache import TaskResult
 
 def current_intents(run: Run[ShopSettings], shop: Shop, snapshot: TaskResult[Snapshot]) -> TaskResult[IntentsRecord]:
     model, data = run.standing("intents", IntentsRecord), run.standing("intents-data", Snapshot)
-    drift = drift_since(data, snapshot, sizes=["sessions", "orders"], corrected=["events"])
+    drift = drift_since(data, snapshot, sizes=["sessions", "orders"], corrected=["events", "buyers"])
     if model and data and (then := model.record.similarity) and data.record.as_of < shop.as_of:
         now = run(measure_fit, shop, model, data.record.as_of).record.similarity
         drift = replace(drift, fit=1 if now is None else now / then)

@@ -26,7 +26,7 @@ def predict(
     model, data = run.standing("predictor", Prediction), run.standing("predictor-data", Snapshot)
     tested = run.standing("backtest", Backtest)
     drift = drift_since(
-        data, snapshot, sizes=["sessions", "orders", "categorised_orders"], corrected=["orders", "events"]
+        data, snapshot, sizes=["sessions", "orders", "categorised_orders"], corrected=["orders", "events", "buyers"]
     )
     due = timedelta(run.settings.backtest_every_days)
     is_due = bool(data and data.record != snapshot.record and abs(shop.as_of - data.record.as_of) >= due)

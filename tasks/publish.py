@@ -63,11 +63,12 @@ def publish_documents(
     return _publish(run, inputs, Draft(summary, run.tables, run.models))
 
 
-def show_artifacts(release: Release, timings: list[dict[str, Any]]) -> None:
+def show_artifacts(release: Release, is_new: bool, timings: list[dict[str, Any]]) -> None:
     """Show a release's tables and chart in Prefect's UI. It is never cached, or it would make no artifacts."""
     artifacts = Artifacts.load(release.path / "artifacts.json")
     for key, table in artifacts.tables.items():
-        create_table_artifact(table.rows, key=key, description=table.title)
+        if is_new or key != "changes":
+            create_table_artifact(table.rows, key=key, description=table.title)
     for key, page in artifacts.pages.items():
         create_markdown_artifact(page.markdown, key=key, description=page.title)
     create_table_artifact(timings, key="timings", description="Seconds by task")
@@ -89,5 +90,5 @@ def _publish(run: Run[Any], inputs: list[str], draft: Draft) -> RunOutcome:
         {"task": name, "seconds": round(taken, 2), "cached": name not in run.computed}
         for name, taken in run.seconds.items()
     ]
-    run.execute(show_artifacts, partial(show_artifacts, release, timings))
+    run.execute(show_artifacts, partial(show_artifacts, release, is_new, timings))
     return RunOutcome(release.path, is_new, run.setting_changes, run.tasks)

@@ -16,13 +16,18 @@ from topictrail.workspace.policy import Drift, Reason
 
 
 def session_themes(run: Run[ShopSettings], shop: Shop, snapshot: TaskResult[Snapshot]) -> TaskResult[ThemesRecord]:
-    model, data = run.standing("themes", ThemesRecord), run.standing("themes-data", Snapshot)
-    # Updates take in new sessions whoever made the model, so neither growth nor an upgrade calls for a refit.
-    drift = replace(drift_since(data, snapshot, sizes=[], corrected=["events"]), upgraded=False)
-    reason = run.reason_to_fit("themes", drift)
-    if model is None or reason or data != snapshot:
+    model, fitted, updated = (
+        run.standing("themes", ThemesRecord),
+        run.standing("themes-data", Snapshot),
+        run.standing("data", Snapshot),
+    )
+    # Updates take in new sessions, so growth calls for no refit. What they took in can be corrected too.
+    drifts = [drift_since(then, snapshot, sizes=[], corrected=["events"]) for then in (fitted, updated)]
+    worst = max(drifts, key=lambda drift: drift.corrected.get("events", 0))
+    reason = run.reason_to_fit("themes", replace(worst, upgraded=False))
+    if model is None or reason or updated != snapshot:
         model = fit_session_themes(run, shop, model, reason)
-    run.models |= {"themes": model, "themes-data": snapshot}
+    run.models |= {"themes": model, "themes-data": snapshot if reason or not fitted else fitted, "data": snapshot}
     run.add_tables([model], *TABLES)
     run.add_tables(run.map(label_sessions, shop.partitions, shop.pages, model), "document_themes")
     return model

@@ -56,11 +56,9 @@ def save(table, path):
     return path
 
 
-def findings(release):
-    return " ".join(
-        row["finding"]
-        for row in json.loads((release.path / "artifacts.json").read_text("utf-8"))["tables"]["findings"]["rows"]
-    )
+def changes(release):
+    rows = json.loads((release.path / "artifacts.json").read_text("utf-8"))["tables"]["changes"]["rows"]
+    return " ".join(row["change"] for row in rows)
 
 
 def command(*arguments, **options):

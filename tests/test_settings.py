@@ -26,7 +26,7 @@ def test_each_change_is_printed_and_kept_and_an_empty_value_takes_it_back(own_sh
     done = command("run", "-w", own_shop, "--ignore-url", "", "--history-days", "", "--session-gap-minutes", "30")
     assert 'ignore_url: "zzz" to none, kept for later runs' in done.stdout.splitlines()
     assert kept(own_shop) == {"intents": 5, "themes": 5}
-    assert command("rollback", "-w", own_shop).returncode == 0
+    assert 'ignore_url: none to "zzz"' in command("rollback", "-w", own_shop).stdout
     assert kept(own_shop)["ignore_url"] == "zzz"
 
 
@@ -42,6 +42,17 @@ def test_the_form_python_and_the_terminal_share_one_cache(own_shop):
         "keep_releases: 7 to 3, kept for later runs",
     ]
     assert open_release(own_shop).summary["since"]["settings"][1] == {"name": "keep_releases", "before": 7, "after": 3}
+
+
+def test_a_table_of_settings_changes_key_by_key(own_shop, tmp_path):
+    def names_after(*arguments):
+        assert command("run", "-w", own_shop, *arguments).returncode == 0
+        return kept(own_shop).get("event_names")
+
+    config = write(tmp_path / "shop.toml", "[event_names]", 'Kauf = "purchase"')
+    assert names_after("--config", config, "--event-names.fav", "cart") == {"Kauf": "purchase", "fav": "cart"}
+    assert names_after("--event-names.fav", "", "--event-names.like", "view") == {"Kauf": "purchase", "like": "view"}
+    assert names_after("--event-names", "") is None
 
 
 def test_a_run_that_fails_keeps_no_setting(own_shop):

@@ -176,7 +176,7 @@ class TopicTrackingModel(TopicModel):
         self.n_features_in_ = activities
         self.pooled_components_ = fit.profile_estimates(activities).T
         self.shares_ = (sizes / sizes.sum()).astype(np.float32)
-        pairs = max(sum(step.nnz for step in steps), 1)
+        pairs = max(sum(step.nnz for step in steps), counts.nnz)
         self.least_beta_ = np.minimum(sizes * pairs / sessions.nnz / len(steps), _LEAST_BETA)
         self.first_alpha_ = float(priors.alpha[0])
         self.mixes_ = np.zeros((steps[0].shape[0], self.n_topics), np.float32)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from topictrail.models.similarity import best_pairs, cosines
+from topictrail.models.similarity import best_pairs
 from topictrail.models.sparse import non_empty
 from topictrail.models.ttm.model import MOST_TOPICS, TopicTrackingModel
 
@@ -23,7 +23,7 @@ _COST_OF_A_TOPIC = 0.02
 """Each topic must raise an activity's log probability by this much, which is 2% of the perplexity."""
 _REPRODUCIBLE = 0.9
 _DISTINCT = 0.6
-_TWINS = 0.9
+"""Topics that overlap by this much or more are twins."""
 
 
 class Trial(NamedTuple):
@@ -35,11 +35,11 @@ class Trial(NamedTuple):
     overlap: float  # of the two most alike topics within a fit
 
 
-def choose_count(sessions: csr_array, seed: int, earlier: int = 0) -> tuple[int, list[Trial]]:
+def choose_count(sessions: csr_array, seed: int) -> tuple[int, list[Trial]]:
     """Return the number of topics for (sessions, activities) counts, and the trials that it was chosen from.
 
     Among sizes whose topics are distinct, it is the one that predicts best after a cost for each topic.
-    The cost is a quarter for a size that both halves reproduce. A larger `earlier` size stays unless clearly worse.
+    The cost is a quarter for a size that both halves reproduce.
     """
     sample = _sample(sessions, seed)
     halves = sample[::2], sample[1::2]
@@ -51,7 +51,7 @@ def choose_count(sessions: csr_array, seed: int, earlier: int = 0) -> tuple[int,
             one.n_topics,
             (_log_likelihood(one, shown[1], hidden[1]) + _log_likelihood(other, shown[0], hidden[0])) / 2,
             _agreement(one, other, sample[:_HELD_OUT_SESSIONS]),
-            max(overlap(one.pooled_components_), overlap(other.pooled_components_)),
+            max(overlap(one), overlap(other)),
         )
         for one, other in zip(first, second, strict=True)
     ][::-1]
@@ -63,31 +63,30 @@ def choose_count(sessions: csr_array, seed: int, earlier: int = 0) -> tuple[int,
         return trial.log_likelihood - cost * trial.topics
 
     finalists = [max(distinct, key=merit), *(trial for trial in distinct if trial.agreement >= _REPRODUCIBLE)]
-    best = max(finalists, key=lambda trial: merit(trial, _COST_OF_A_TOPIC / 4))
-    stays = any(trial.topics == earlier and merit(trial) > merit(best) - _COST_OF_A_TOPIC for trial in distinct)
-    return max(best.topics, earlier if stays else 0), trials
+    return max(finalists, key=lambda trial: merit(trial, _COST_OF_A_TOPIC / 4)).topics, trials
 
 
-def starting_topics(sessions: csr_array, count: int, earlier: np.ndarray, seed: int, search: bool = True) -> np.ndarray:
+def starting_topics(sessions: csr_array, count: int, earlier: np.ndarray, seed: int) -> np.ndarray:
     """Return `count` topics to start a fit from, as (topics, activities), beginning with the `earlier` ones.
 
-    The earlier topics carry on unless two are twins, or a `search` by adding topics and merging fits clearly better.
+    Those carry on, unless adding topics and merging again fits clearly better or separates twins.
     """
-    sample, known = _sample(sessions, seed), len(earlier)
-    most = max(known, count, min(2 * count + 2, sample.shape[0], MOST_TOPICS))
+    sample = _sample(sessions, seed)
+    most = max(len(earlier), count, min(2 * count + 2, sample.shape[0], MOST_TOPICS))
     sizes = sorted({most, (most + count) // 2, (most + 3 * count) // 4, count}, reverse=True)
     *_, searched = _merging_fits(sample, sizes, earlier, seed)
-    if known == count:
+    if len(earlier) == count:
         (continued,) = _merging_fits(sample, [count], earlier, seed)
         gain = _log_likelihood(searched, sample, sample) - _log_likelihood(continued, sample, sample)
-        if (gain < _COST_OF_A_TOPIC or not search) and overlap(continued.pooled_components_) < _TWINS:
+        if gain < _COST_OF_A_TOPIC and overlap(continued) < max(_DISTINCT, overlap(searched) + 0.1):
             return continued.pooled_components_
     return searched.pooled_components_
 
 
-def overlap(topics: np.ndarray) -> float:
+def overlap(model: TopicTrackingModel) -> float:
     """Return the Bhattacharyya coefficient of the two most alike topics: 0 if they share no activity, 1 if equal."""
-    return float(np.triu(cosines(np.sqrt(topics), np.sqrt(topics)), 1).max())
+    roots = np.sqrt(model.pooled_components_)
+    return float(np.triu(roots @ roots.T, 1).max())
 
 
 def _merging_fits(
@@ -102,7 +101,7 @@ def _merging_fits(
 
 
 def _merged(model: TopicTrackingModel, sessions: csr_array, count: int) -> np.ndarray:
-    """Merge topics by Ward's rule until `count` are left.
+    """Merge topics until `count` are left, by Ward's rule.
 
     Topics are compared by all that their sessions hold, so that two halves of one subject come out close.
     """

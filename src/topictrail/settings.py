@@ -57,12 +57,6 @@ def _absolute(path: Any) -> Any:
     return str(Path(path).expanduser().absolute()) if isinstance(path, str | Path) else path
 
 
-def _without_defaults(schema: dict[str, Any]) -> None:
-    """Leave every field of Prefect's form blank. One that was filled in with its default would undo a kept setting."""
-    for field in schema["properties"].values():
-        field.pop("default", None)
-
-
 Pattern = Annotated[str, AfterValidator(_pattern)]
 Encoding = Annotated[str, AfterValidator(_encoding)]
 File = Annotated[str, BeforeValidator(_absolute)]
@@ -79,20 +73,21 @@ class SettingChange(BaseModel):
 
 class Settings(BaseModel):
     model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        use_attribute_docstrings=True,
-        defer_build=True,
-        validate_default=True,
-        json_schema_extra=_without_defaults,
+        extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True, validate_default=True
     )
 
     def updated(self, changes: Changes) -> Self:
-        """Return these settings with the `changes` made. A blank value brings back the default."""
-        values = self.model_dump() | dict(changes)
-        fields = type(self).model_fields
+        """Return these settings with the `changes` made. A blank value brings back the default, or removes a key."""
+        values = self.model_dump()
+        for name, value in changes.items():
+            if value and isinstance(value, dict) and isinstance(values.get(name), dict):
+                value = {key: each for key, each in (values[name] | value).items() if not is_blank(each)}
+            if name in values and is_blank(value):
+                del values[name]
+            else:
+                values[name] = value
         try:
-            return self.model_validate({n: v for n, v in values.items() if n not in fields or not is_blank(v)})
+            return self.model_validate(values)
         except ValidationError as error:
             raise InputError(describe_problem(error)) from None
 

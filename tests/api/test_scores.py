@@ -23,3 +23,11 @@ def test_a_page_unlike_any_in_training_gets_a_modest_score(server, events, tmp_p
         True,
         True,
     )
+
+
+def test_a_standing_predictor_names_a_category_that_is_newer_than_it_is(shop):
+    times = [f"2026-03-03 10:0{minute}" for minute in range(4)]
+    visit = pl.DataFrame(
+        {"user_id": "new", "timestamp": times, "event": ["view"] * 3 + ["cart"], "category": "Sledges"}
+    )
+    assert "Sledges" in score_events(visit, shop).select("category", "category_2", "category_3").row(0)

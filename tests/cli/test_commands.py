@@ -11,6 +11,7 @@ from support import command, line, write
         (["run", "x", "--config", "none.toml"], "none.toml: No such file"),
         (["run", "x", "--config", "typo.toml"], "Did you mean 'intents'?"),
         (["run", "missing.log"], "missing.log: no such file"),
+        (["themes", "--stem", ""], "An input is empty"),
         (["audience", "--to", "a.csv"], "no results here yet"),
         (["audience", "--to", "a.csv", "--holdout", "20"], "holdout = "),
     ],

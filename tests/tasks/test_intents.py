@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import polars as pl
 
-from support import findings, later, save, write
+from support import changes, later, save, write
 from topictrail import open_release, simulator, track_intents
 from topictrail.api.naming import name_topic
 from topictrail.workspace.folder import Workspace
@@ -24,8 +24,10 @@ def test_a_session_changes_its_intent_only_at_an_announced_refit_and_every_move_
     for before, after in pairwise(nights):
         moves, is_refit = changed(before, after), after.summary["since"]["intents"]["refit"]
         listed = after["topic_moves"].filter(kind="intent").drop("kind")
-        assert sorted(listed.rows()) == sorted(moves.group_by("intent", "intent_right").len().rows())
-        assert ("The intents were refitted, because sessions have grown" in findings(after)) == is_refit
+        assert sorted(listed.rows()) == sorted(
+            moves.unique("session", keep="first").group_by("intent", "intent_right").len().rows()
+        )
+        assert ("The intents were refitted, because sessions have grown" in changes(after)) == is_refit
         if not is_refit:
             revenue = before["intents"].join(after["intents"], on="intent")
             assert (len(moves), (revenue["revenue_right"] >= revenue["revenue"]).all()) == (0, True)
@@ -49,9 +51,9 @@ def test_a_refit_says_by_name_which_intents_gained_and_retired(own_shop):
     release = track_intents([], own_shop, intents=4)
     (retired,), (_, source, target, _) = release.summary["since"]["intents"]["retired"], release["topic_moves"].row(0)
     assert source == retired
-    assert "The intents were refitted, because intents changed." in findings(release)
-    assert f"Intents that gained sessions: “Mine {target}” (+" in findings(release)
-    assert f"Retired intents: “Mine {retired}”." in findings(release)
+    assert "The intents were refitted, because the setting intents changed." in changes(release)
+    assert f"Intents that gained sessions: “Mine {target}” (+" in changes(release)
+    assert f"Retired intents: “Mine {retired}”." in changes(release)
 
 
 def test_new_pages_that_fit_badly_call_for_a_refit_before_the_shop_has_grown_much(own_shop, events, tmp_path):
@@ -67,7 +69,9 @@ def test_new_pages_that_fit_badly_call_for_a_refit_before_the_shop_has_grown_muc
 
 def test_a_catalogue_that_changes_old_pages_is_a_correction(own_shop, tmp_path):
     catalogue = write(tmp_path / "catalogue.csv", "url,category", "/nowhere,gifts")
-    assert track_intents([], own_shop, catalogue=catalogue).summary["refits"] == {"predictor": "catalogue changed"}
+    assert track_intents([], own_shop, catalogue=catalogue).summary["refits"] == {
+        "predictor": "the setting catalogue changed"
+    }
     write(catalogue, "url,category", "/p/tents,shelter")
     assert track_intents([], own_shop).summary["refits"]["intents"] == "stored events were corrected or removed"
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import polars as pl
 
-from support import findings, later, same_tables, save
+from support import changes, later, same_tables, save
 from topictrail import open_release, score_events, track_intents
 
 
@@ -51,6 +51,22 @@ def test_an_ordinary_night_fits_nothing_and_equals_one_without_the_cache(own_sho
     night, plain = (track_intents(save(soon.vstack(late), tmp_path / "e.parquet"), path) for path in (own_shop, cold))
     assert (night.summary["refits"], night.summary["prediction"]) == ({}, before.summary["prediction"])
     assert night.summary["since"]["themes"]["added"] > 0
-    assert "refit" not in findings(night)
+    assert "refit" not in changes(night)
     same_tables(night, plain, "sessions", "session_intents", "intent_terms", "document_themes", "scores")
     assert night["scores"].equals(score_events(pl.concat([events, soon, late]), own_shop, soon["timestamp"].max()))
+
+
+def test_orders_that_move_to_other_buyers_refit_but_a_login_does_not(server, events, tmp_path):
+    bought = events.filter(event="purchase").select("order_id", "user_id", "timestamp", "category")
+    bought.write_csv(orders := tmp_path / "orders.csv")
+    views = events.filter(pl.col("event") != "purchase").rename({"user_id": "device_id"})
+    track_intents(save(views, tmp_path / "views.parquet"), tmp_path / "w", intents=5, orders=orders)
+    login = views.tail(1).with_columns(device_id=pl.lit("u2999"), user_id=pl.lit("pat"))
+    assert track_intents(save(login, tmp_path / "login.parquet"), tmp_path / "w").summary["refits"] == {}
+
+    elsewhere = views.sample(len(bought), seed=0).select("timestamp", user_id="device_id")
+    bought.with_columns(elsewhere).write_csv(orders)
+    assert track_intents([], tmp_path / "w").summary["refits"] == {
+        "intents": "past orders have other buyers or times",
+        "predictor": "stored orders were corrected or removed",
+    }

@@ -101,6 +101,10 @@ def test_a_shop_opens_whole_scores_as_it_did_and_carries_on(stored, shop, events
     assert track_intents([], workspace).summary["rows"] == after.summary["rows"]
 
 
+def test_a_copy_without_links_opens(stored, tmp_path):
+    assert open_release(shutil.copytree(stored / "shop", tmp_path / "w"))["intents"]["name"][0] == "Mine"
+
+
 def test_a_collection_opens_and_carries_on(stored, tmp_path):
     workspace = copy_of(stored / "texts", tmp_path / "w")
     assert open_release(workspace)["document_themes"].equals(

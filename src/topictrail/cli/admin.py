@@ -34,7 +34,8 @@ def rollback(
     """
     from topictrail.workspace.folder import Workspace
 
-    say(f"Release {Workspace.at(workspace).roll_back(release, discard).number} is the latest again.")
+    target, changes = Workspace.at(workspace).roll_back(release, discard)
+    say("\n".join([*changes, f"Release {target.number} is the latest again."]))
 
 
 def forget(visitor: str, /, *more: str, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:

@@ -22,7 +22,7 @@ def _flags(kind: type[Settings]) -> Any:
     """Make a dataclass with one flag a setting. Values stay text, for the settings' own model to check."""
     fields = []
     for name, field in kind.model_fields.items():
-        shapes: dict[Any, Any] = {list: list[str], dict: dict[str, str], bool: bool}
+        shapes: dict[Any, Any] = {list: list[str], dict: dict[str, str] | str, bool: bool}
         shape = shapes.get(get_origin(field.annotation) or field.annotation, str)
         default = "" if is_blank(field.default) else f" [default: {shown(field.default)}]"
         fields.append(
@@ -38,4 +38,6 @@ def named_changes(kind: type[Settings], config: Path | None, flags: Any = None) 
     """Return the settings that a command names: those of its config file, overridden by its flags."""
     given = {name: value for name, value in vars(flags).items() if value is not None} if flags else {}
     kind().updated(given)  # A mistake should not wait for anything to load.
-    return {**read_config(config, kind), **given}
+    filed = read_config(config, kind)
+    both = {name: filed[name] | table for name, table in given.items() if isinstance(table, dict) and filed.get(name)}
+    return {**filed, **given, **both}

@@ -27,5 +27,6 @@ def describe_run(outcome: RunOutcome) -> Iterator[str]:
             yield from (f"  {row[topic]:>3}  {row['share']:>5.0%}  {row['name']}" for row in rows[:_MOST_TOPICS])
     yield ""
     yield from (f"- {row['finding']}" for row in tables["findings"].rows)
+    yield from (f"- {row['change']}" for row in (tables["changes"].rows if is_new else []))
     latest = path.parents[1] / "latest"
     yield f"\nReport: {latest / 'report.html'}\nTables: {latest}"

@@ -79,8 +79,9 @@ class _Test:
         self.settings, self.cut_off, self.now = settings, microseconds(past.shop.as_of), microseconds(shop.as_of)
         self.data = TrainingData(past, settings)
         self.sets = self.data.training_sets()
-        self.sample = draw_sample(shop, settings)
-        self.history = self.sample.events.history(Pages.load(shop.pages).matrix(self.data.terms))
+        self.sample, pages = draw_sample(shop, settings), Pages.load(shop.pages)
+        self.encoder = self.data.encoder.with_categories(pages.categories())  # As every scoring does.
+        self.history = self.sample.events.history(pages.matrix(self.encoder.terms))
         self.examples = purchase_examples(self.sample, settings)
 
     def purchases(self) -> Comparison:
@@ -116,13 +117,15 @@ class _Test:
         future = future.where(future.as_of > self.cut_off)
         if future.headline.sum() < LEAST_ORDERS or self.sets.category.too_small:
             return Comparison.untested("too few orders have a category, or all have the same")
-        truth = positions(self.sample.orders["category"], self.data.categories)[future.order]
+        truth = positions(self.sample.orders["category"], self.encoder.categories)[future.order]
         sets = {False: self.sets, True: self.data.training_sets(as_lda=True)}
         features = {as_lda: self._features(future, own, as_lda) for as_lda, own in sets.items()}
 
         def guesses(name: str) -> np.ndarray:
             classifier = candidates.CATEGORY[name](sets[name == LDA].category)
-            return rank_categories(features[name == LDA], classifier, self.sets.encodings.popularity)[0]
+            return rank_categories(
+                features[name == LDA], classifier, self.sets.encodings.widened(self.encoder).popularity
+            )[0]
 
         wanted = {}
         for name, best in zip(candidates.CATEGORY, in_parallel(guesses, candidates.CATEGORY), strict=True):
@@ -135,8 +138,8 @@ class _Test:
         return Comparison(OutcomeTest(winner=winner, orders=int(future.headline.sum())), figures)
 
     def _features(self, examples: Examples, sets: TrainingSets, as_lda: bool) -> Features:
-        mixes = self.data.mixes(self.history, examples, as_lda)
-        return self.data.encoder.encode(self.history, examples.points, mixes, sets.encodings)
+        mixes = self.encoder.mixes(self.history, examples.points, as_lda)
+        return self.encoder.encode(self.history, examples.points, mixes, sets.encodings.widened(self.encoder))
 
     def _compare(
         self, outcome: Outcome, wanted: dict[tuple[str, str], metrics.Metric], decisive: str, future: Examples

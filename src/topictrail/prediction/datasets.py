@@ -1,16 +1,15 @@
 """The rows of features that classifiers are trained on. They hold only outcomes that were already known."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from topictrail.events.activities import category_activity
-from topictrail.models.prediction.history import History
 from topictrail.models.sparse import commonest
-from topictrail.models.threads import in_parallel, spans
+from topictrail.models.threads import in_parallel
 from topictrail.models.ttm.priors import MIX_FLOOR
 from topictrail.prediction.encodings import FOLDS, Labelled, fit_encodings
 from topictrail.prediction.examples import Examples, Sample, category_examples, draw_sample, purchase_examples
@@ -79,25 +78,24 @@ class TrainingData:
     def __init__(self, fitted: FittedShop, settings: PredictionSettings) -> None:
         self.fitted, self.seed = fitted, settings.seed
         self.sample, pages = draw_sample(fitted.shop, settings), Pages.load(fitted.shop.pages)
-        self.categories = _categories(fitted.shop, pages)
-        self.terms, self.encoder = _fit_encoder(fitted, self.sample, pages, self.categories)
-        self.history = self.sample.events.history(pages.matrix(self.terms))
+        self.encoder = _fit_encoder(fitted, self.sample, pages)
+        self.history = self.sample.events.history(pages.matrix(self.encoder.terms))
         self.purchases = purchase_examples(self.sample, settings)
 
     def training_sets(self, as_lda: bool = False) -> TrainingSets:
-        until, category_of = (
-            microseconds(self.fitted.shop.as_of),
-            positions(self.sample.orders["category"], self.categories),
-        )
-        purchases, choices = (
-            self.purchases.where(self.purchases.known_at <= until),
-            category_examples(self.sample, self.purchases),
-        )
+        until = microseconds(self.fitted.shop.as_of)
+        category_of = positions(self.sample.orders["category"], self.encoder.categories)
+        purchases = self.purchases.where(self.purchases.known_at <= until)
+        choices = category_examples(self.sample, self.purchases)
         choices = choices.where((choices.known_at <= until) & (category_of[choices.order] >= 0))
         buying = Labelled(
-            purchases, self.mixes(self.history, purchases, as_lda), (purchases.order >= 0).astype(np.int8)
+            purchases,
+            self.encoder.mixes(self.history, purchases.points, as_lda),
+            (purchases.order >= 0).astype(np.int8),
         )
-        choosing = Labelled(choices, self.mixes(self.history, choices, as_lda), category_of[choices.order])
+        choosing = Labelled(
+            choices, self.encoder.mixes(self.history, choices.points, as_lda), category_of[choices.order]
+        )
         *held_out, whole = fit_encodings(self.encoder, self.history, buying, choosing, self._theme_loadings())
 
         order, features = self._out_of_fold(buying, held_out)
@@ -110,12 +108,6 @@ class TrainingData:
         right = (features.candidates[real] == choosing.outcome[example]).astype(np.int8)
         category = Dataset(CATEGORY_FEATURES, features.category, right, choices.weight[example], self.seed)
         return TrainingSets(whole, purchase, category, purchases.where(order))
-
-    def mixes(self, history: History, examples: Examples, as_lda: bool) -> np.ndarray:
-        parts = spans(len(examples.first), 4096) or [slice(0)]
-        return np.concatenate(
-            in_parallel(lambda rows: self.encoder.mixes(history, examples.where(rows).points, as_lda), parts)
-        )
 
     def _out_of_fold(self, labelled: Labelled, held_out: list[TargetEncodings]) -> tuple[np.ndarray, Features]:
         """Encode each fold with the encodings that were fitted without it. Returns the examples' new order too."""
@@ -131,36 +123,30 @@ class TrainingData:
 
     def _theme_loadings(self) -> np.ndarray:
         if themes := Themes.load(self.fitted.themes):
-            return realigned(themes.model.components_ * themes.model.sketch.idf, themes.terms, self.terms).T
-        return np.zeros((len(self.terms), 1))
+            return realigned(themes.model.components_ * themes.model.sketch.idf, themes.terms, self.encoder.terms).T
+        return np.zeros((len(self.encoder.terms), 1))
 
 
 def _categories(shop: Shop, pages: Pages) -> pl.Series:
     """Return the categories that have been bought, commonest first, then those that pages show."""
     bought = read(shop.orders / "orders.parquet")["category"].drop_nulls().value_counts()
-    viewed = pages.table.filter(pl.col("purchase").is_null()).drop_nulls("category")
-    shown = viewed.group_by("category").agg(count=pl.col("hits").sum()).collect()
+    viewed = pages.columns("category").with_columns(count=shop.page_views(pages)).filter(pl.col("count") > 0)
+    shown = viewed.drop_nulls().group_by("category").sum()
     ranked = [table.sort("count", "category", descending=[True, False])["category"] for table in (bought, shown)]
     return pl.concat(ranked).unique(maintain_order=True).head(MOST_CATEGORIES)
 
 
-def _fit_encoder(
-    fitted: FittedShop, sample: Sample, pages: Pages, categories: pl.Series
-) -> tuple[pl.Series, FeatureEncoder]:
-    """Return the activities that a predictor knows, and its encoder."""
-    matrix = pages.matrix()
+def _fit_encoder(fitted: FittedShop, sample: Sample, pages: Pages) -> FeatureEncoder:
+    matrix, categories = pages.matrix(), _categories(fitted.shop, pages)
     hits = np.bincount(sample.events.page[sample.events.is_browsing], minlength=matrix.shape[0]) @ matrix
-    others = pages.terms.gather(commonest(hits * (hits > 2), _MOST_OTHER_ACTIVITIES))
-    shown_as = map_distinct(categories, category_activity, pl.String)
-    intents = Intents.load(fitted.intents)
-    terms = pl.concat([intents.terms if intents else others.clear(), shown_as, others]).unique(maintain_order=True)
-    firsts = shown_as.arg_unique()
-    category_of = np.append(firsts.to_numpy(), -1)[positions(terms, shown_as.gather(firsts))].astype(np.int32)
-    viewed = np.append(hits, 0)[positions(shown_as, pages.terms)]
-    known = fitted.shop.gap, category_of, (viewed / max(viewed.sum(), 1)).astype(np.float32)
-    if intents is None:
-        return terms, FeatureEncoder(*known, np.zeros((1, 0)), np.ones(1), 1.0, np.array([-1]))
-    # A live visitor's step is unknown, so the encoder takes the intents of all steps pooled.
-    model, (first, later) = intents.model, intents.model.alpha_[-1]
-    prior = model.shares_ * min(first, max(MIX_FLOOR * later, 0.5))
-    return terms, FeatureEncoder(*known, model.pooled_components_, prior, float(later), intents.ids)
+    terms = pages.terms.gather(commonest(hits * (hits > 2), _MOST_OTHER_ACTIVITIES))
+    components, prior, persistence, ids = np.zeros((1, 0)), np.ones(1), 1.0, np.array([-1])
+    if intents := Intents.load(fitted.intents):
+        # A live visitor's step is unknown, so the encoder takes the intents of all steps pooled.
+        components, ids, (first, persistence) = intents.model.pooled_components_, intents.ids, intents.model.alpha_[-1]
+        prior = intents.model.shares_ * min(first, max(MIX_FLOOR * persistence, 0.5))
+        terms = pl.concat([intents.terms, terms]).unique(maintain_order=True)
+    no_categories = categories.clear(), fitted.shop.gap, np.full(len(terms), -1, np.int32), np.zeros(0)
+    encoder = FeatureEncoder(terms, *no_categories, components, prior, persistence, ids).with_categories(categories)
+    viewed = np.append(hits, 0)[positions(map_distinct(categories, category_activity, pl.String), pages.terms)]
+    return replace(encoder, exposure=(viewed / max(viewed.sum(), 1)).astype(np.float32))

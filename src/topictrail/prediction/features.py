@@ -1,16 +1,19 @@
 """Turn visitors' events into named features. Training, the backtest, batch scoring and HTTP all come through here."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from scipy.sparse import csr_array
 
+from topictrail.events.activities import category_activity
 from topictrail.models.prediction.features import INTEREST_FEATURES, RFM_FEATURES, candidate_features, rfm_features
 from topictrail.models.prediction.history import History, PredictionPoints, decayed_activities, recent_sessions
 from topictrail.models.ttm.inference import MixTracker
+from topictrail.readers.distinct import map_distinct, positions
 
 PURCHASE_FEATURES = (
     *RFM_FEATURES,
@@ -45,6 +48,18 @@ class TargetEncodings(NamedTuple):
     popularity: np.ndarray  # (categories,)
     category_by_intent: np.ndarray  # (categories, intents)
 
+    def widened(self, encoder: "FeatureEncoder") -> "TargetEncodings":
+        """Return the encodings with zeros for the activities and categories that the `encoder` has learned since."""
+        if not (categories := len(encoder.categories) - len(self.popularity)):
+            return self
+        terms = len(encoder.terms) - len(self.purchase_by_activity)
+        return self._replace(
+            purchase_by_activity=np.pad(self.purchase_by_activity, ((0, terms), (0, 0))),
+            category_by_activity=np.pad(self.category_by_activity, ((0, terms), (0, 0))),
+            popularity=np.pad(self.popularity, (0, categories)),
+            category_by_intent=np.pad(self.category_by_intent, ((0, categories), (0, 0))),
+        )
+
 
 class Features(NamedTuple):
     purchase: np.ndarray  # (points, PURCHASE_FEATURES)
@@ -56,6 +71,8 @@ class Features(NamedTuple):
 class FeatureEncoder:
     """The part of a predictor that is fitted without outcomes. The activities that the intents model come first."""
 
+    terms: pl.Series
+    categories: pl.Series
     gap: int
     category_of: np.ndarray  # each activity's category, or -1
     exposure: np.ndarray  # each category's share of views
@@ -67,6 +84,22 @@ class FeatureEncoder:
     @cached_property
     def _tracker(self) -> MixTracker:
         return MixTracker(self.components, self.prior)
+
+    def with_categories(self, categories: pl.Series) -> "FeatureEncoder":
+        """Return an encoder that also knows these categories, each by the activity that names it."""
+        new = categories.filter(~categories.is_in(self.categories.implode())).unique(maintain_order=True)
+        if new.is_empty():
+            return self
+        names = map_distinct(new, category_activity, pl.String)
+        terms = pl.concat([self.terms, names]).unique(maintain_order=True)
+        category_of = np.pad(self.category_of, (0, len(terms) - len(self.terms)), constant_values=-1)
+        firsts = names.arg_unique().to_numpy()
+        places = positions(names.gather(firsts), terms)
+        category_of[places] = np.where(category_of[places] < 0, len(self.categories) + firsts, category_of[places])
+        exposure = np.pad(self.exposure, (0, len(new)))
+        return replace(
+            self, terms=terms, categories=pl.concat([self.categories, new]), category_of=category_of, exposure=exposure
+        )
 
     def mixes(self, history: History, points: PredictionPoints, as_lda: bool = False) -> np.ndarray:
         """Return (points, intents) mixes, tracked across sessions, or zeros. LDA takes all the sessions as one."""

@@ -1,6 +1,6 @@
 """The served predictor: from a visitor's past to a purchase probability, categories, an intent and reasons."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,14 +29,9 @@ REASONS = {
     "pages that buyers see": ("pages_seen", "themes"),
     "an intent that buys": ("intent", "intent_certainty"),
 }
+_ENCODER_ARRAYS = ("gap", "category_of", "exposure", "components", "prior", "persistence", "intent_ids")
 _LEAST_REASON = 0.2
 """In log odds."""
-_PARTS: dict[str, Any] = {
-    "encoder": FeatureEncoder,
-    "encodings": TargetEncodings,
-    "purchase": Classifier,
-    "category": Classifier,
-}
 
 
 class Scores(NamedTuple):
@@ -51,8 +46,6 @@ class Scores(NamedTuple):
 
 @dataclass(frozen=True)
 class Predictor:
-    terms: pl.Series
-    categories: pl.Series
     encoder: FeatureEncoder
     encodings: TargetEncodings
     purchase: Classifier
@@ -61,6 +54,11 @@ class Predictor:
     """(features + 1, reasons): each reason's part in a logistic model's log odds, against the average visitor."""
     as_lda: bool
     """Whether the category classifier takes its intent mix from all of a visitor's sessions as one."""
+
+    def with_categories(self, categories: pl.Series) -> "Predictor":
+        """Return one that can also name categories that are newer than it is, for visitors who have looked at them."""
+        encoder = self.encoder.with_categories(categories)
+        return replace(self, encoder=encoder, encodings=self.encodings.widened(encoder))
 
     def score(self, history: History, points: PredictionPoints) -> Scores:
         mixes = self.encoder.mixes(history, points)
@@ -79,9 +77,11 @@ class Predictor:
         )
 
     def save(self, folder: Path) -> None:
-        self.terms.to_frame("term").write_parquet(folder / "terms.parquet")
-        self.categories.to_frame("category").write_parquet(folder / "categories.parquet")
-        arrays = {f"{part}.{name}": getattr(getattr(self, part), name) for part in _PARTS for name in _fields(part)}
+        self.encoder.terms.to_frame("term").write_parquet(folder / "terms.parquet")
+        self.encoder.categories.to_frame("category").write_parquet(folder / "categories.parquet")
+        parts = {name: getattr(self, name)._asdict() for name in ("encodings", "purchase", "category")}
+        parts["encoder"] = {name: getattr(self.encoder, name) for name in _ENCODER_ARRAYS}
+        arrays = {f"{part}.{name}": array for part, own in parts.items() for name, array in own.items()}
         np.savez(
             folder / "predictor.npz", allow_pickle=False, explanation=self.explanation, as_lda=self.as_lda, **arrays
         )
@@ -90,9 +90,17 @@ class Predictor:
     def load(cls, folder: Path) -> "Predictor":
         with np.load(folder / "predictor.npz", allow_pickle=False) as archive:
             arrays = {name: value if value.ndim else value.item() for name, value in archive.items()}
-        parts = {part: kind(*(arrays[f"{part}.{name}"] for name in _fields(part))) for part, kind in _PARTS.items()}
+
+        def part(prefix: str) -> dict[str, Any]:
+            return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
         terms, categories = read(folder / "terms.parquet")["term"], read(folder / "categories.parquet")["category"]
-        return cls(terms, categories, **parts, explanation=arrays["explanation"], as_lda=arrays["as_lda"])
+        encoder, encodings = (
+            FeatureEncoder(terms, categories, **part("encoder.")),
+            TargetEncodings(**part("encodings.")),
+        )
+        purchase, category = Classifier(**part("purchase.")), Classifier(**part("category."))
+        return cls(encoder, encodings, purchase, category, arrays["explanation"], arrays["as_lda"])
 
 
 def rank_categories(
@@ -100,7 +108,7 @@ def rank_categories(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each point's `TOP` categories (-1 if too few), and their chances, which add up to one at most.
 
-    Together, candidates are about as likely as their popularity says, or more. A great shortfall is shared out by it.
+    If the chances add up to under half of the candidates' popularity, the rest is added in proportion to popularity.
     """
     real = features.candidates >= 0
     chances, prior = np.zeros((2, *real.shape), np.float32)
@@ -110,8 +118,3 @@ def rank_categories(
     order = np.argsort(np.where(real, -chances, 1), axis=1, kind="stable")[:, :TOP]
     best, shares = (np.take_along_axis(table, order, 1) for table in (features.candidates, chances))
     return best, np.where(best >= 0, shares / np.maximum(found, 1), np.nan)
-
-
-def _fields(part: str) -> list[str]:
-    """Return the names under which a part's arrays are stored."""
-    return list(getattr(_PARTS[part], "_fields", None) or (field.name for field in fields(_PARTS[part])))

@@ -37,7 +37,8 @@ def score_visitors(
 
 def score_table(events: EventArrays, pages: Pages, predictor: Predictor, as_of: datetime | None) -> pl.DataFrame:
     """Return one row a visitor, scored as of `as_of`, or of their last event if that is later."""
-    matrix = pages.matrix(predictor.terms)
+    predictor = predictor.with_categories(pages.categories())
+    matrix = pages.matrix(predictor.encoder.terms)
     times = np.maximum(events.time[events.visitor_starts[1:] - 1], microseconds(as_of) if as_of else 0)
     visitors = np.arange(len(times))
 
@@ -54,7 +55,7 @@ def score_table(events: EventArrays, pages: Pages, predictor: Predictor, as_of: 
     scores = Scores(*map(np.concatenate, zip(*parts, strict=True)))
     columns = {"as_of": pl.Series(times).cast(TIME), "purchase_probability": pl.Series(scores.purchase_probability)}
     for rank, suffix in enumerate(RANK_SUFFIXES):
-        columns[f"category{suffix}"] = named(predictor.categories, scores.categories[:, rank])
+        columns[f"category{suffix}"] = named(predictor.encoder.categories, scores.categories[:, rank])
         columns[f"category_probability{suffix}"] = pl.Series(scores.category_probabilities[:, rank], nan_to_null=True)
     columns["intent"] = pl.Series(scores.intent, dtype=pl.Int32).replace(-1, None)
     for rank, suffix in enumerate(RANK_SUFFIXES[:2]):

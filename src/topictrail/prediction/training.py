@@ -36,7 +36,7 @@ def train_predictor(
         # No window has closed on enough purchases. The open ones give a floor, which is all there is to give.
         for_purchase, seen = "the rate so far", data.purchases
         buying = candidates.base_rate(purchase._replace(outcome=seen.order >= 0, weight=seen.weight))
-    Predictor(data.terms, data.categories, data.encoder, encodings, buying, choosing, explanation, as_lda).save(out)
+    Predictor(data.encoder, encodings, buying, choosing, explanation, as_lda).save(out)
     return Prediction(
         served={"purchase": for_purchase, "category": for_category},
         sample=TrainingSample(visitors=len(data.sample.weights), moments=len(purchase.rows)),

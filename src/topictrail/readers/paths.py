@@ -11,7 +11,7 @@ _NOT_DATA = {"_success", "thumbs.db", "desktop.ini", "readme", "readme.md", "rea
 
 
 def absolute(inputs: Iterable[str | Path]) -> list[str]:
-    return [str(Path(given).expanduser().absolute()) for given in inputs]
+    return [str(Path(_named(given)).expanduser().absolute()) for given in inputs]
 
 
 def find_files(inputs: Iterable[str | Path]) -> list[Path]:
@@ -23,7 +23,7 @@ def named_files(inputs: Iterable[str | Path]) -> dict[Path, str]:
     """Each file, with its path from the folder that all the inputs share."""
     found: dict[Path, Path | None] = {}
     for given in inputs:
-        name = os.path.expanduser(given)  # noqa: PTH111 - a glob is not a path
+        name = os.path.expanduser(_named(given))  # noqa: PTH111 - a glob is not a path
         # A name that exists is not a glob, whatever brackets it holds.
         matches = [Path(name)] if Path(name).exists() else map(Path, sorted(glob.glob(name, recursive=True)))  # noqa: PTH207
         files = [file for match in matches for file in (_files_under(match) if match.is_dir() else [match])]
@@ -35,6 +35,12 @@ def named_files(inputs: Iterable[str | Path]) -> dict[Path, str]:
     roots = {root or file.parent for file, root in found.items()}
     shared = os.path.commonpath(roots) if roots else ""
     return {file: file.relative_to(shared).as_posix() for file in found}
+
+
+def _named(given: str | Path) -> str | Path:
+    if given == "":  # As a path, it would be the current folder.
+        raise InputError('An input is empty (""). Give a file, folder or glob.')
+    return given
 
 
 def _files_under(folder: Path) -> Iterator[Path]:

@@ -34,9 +34,10 @@ def describe_artifacts(release: Release) -> Artifacts:
     counts = {"read": rows.read, "kept": rows.kept} | {
         f"dropped: {reason}": count for reason, count in rows.dropped.items()
     }
-    sentences = [*findings(release), *change_sentences(release), *release.summary.notes]
+    sentences = [*findings(release), *release.summary.notes]
     tables: dict[str, tuple[str, list[dict[str, Any]]]] = {
         "findings": ("What this release shows", [{"finding": sentence} for sentence in sentences]),
+        "changes": ("What changed, and why", [{"change": sentence} for sentence in change_sentences(release)]),
         "ledger": ("What became of every row", [{"rows": name, "count": count} for name, count in counts.items()]),
         "themes": ("Themes and their leading terms", _with_terms(release, "theme", release.table("theme_terms"))),
     }

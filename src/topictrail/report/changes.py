@@ -58,13 +58,13 @@ def choices(release: Release) -> Iterator[ChoiceTable]:
 def _topic_sentences(release: Release, topic: Topic, change: TopicChange) -> Iterator[str]:
     names = dict(release.table(f"{topic}_history").select("id", "name").rows())
     names |= dict(release.table(f"{topic}s").select(topic, "name").rows())
-    if reason := release.summary.refits.get(f"{topic}s"):
+    if (reason := release.summary.refits.get(f"{topic}s")) and change.agreement is not None:
         unit = "sessions" if release.summary.kind == "shop" else "documents"
         moves, net = release.table("topic_moves").filter(kind=topic), Counter[int]()
         sentence = (
             f"The {topic}s were refitted, because {reason}. {counted(int(moves['count'].sum()), unit)} changed {topic}"
         )
-        yield sentence + (f" (mean cosine with the last fit: {change.agreement:.2f})." if change.agreement else ".")
+        yield f"{sentence} (mean cosine with the last fit: {change.agreement:.2f})."
         for _, before, after, count in moves.rows():
             net.update({before: -count, after: count})
         ranked = sorted(net.keys() - {None, *change.retired}, key=lambda id: (-abs(net[id]), id))

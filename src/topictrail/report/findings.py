@@ -101,7 +101,7 @@ def _intent_findings(release: Release) -> Iterator[str]:
 
 def _theme_findings(release: Release) -> Iterator[str]:
     themes = release.table("themes").sort("share", "theme", descending=[True, False])
-    if themes.is_empty():
+    if not themes["documents"].sum():
         return
     unit = "sessions" if release.summary.kind == "shop" else "documents"
     largest = " and ".join(f"“{name}” ({share:.0%})" for name, share in themes.select("name", "share").head(2).rows())

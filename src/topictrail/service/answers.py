@@ -50,10 +50,12 @@ class ScoreAnswers:
         """Score posted events. They go through the same functions as the rows of a file."""
         settings = self._settings
         posted = pl.DataFrame([vars(event) for event in visit.events], dict.fromkeys(Event.model_fields, pl.String))
-        posted = posted.with_columns(pl.col("event").fill_null("view"), user=pl.lit("visitor"))
+        posted = posted.with_columns(user=pl.lit("visitor"))
         (rows,) = event_rows(frame_table(posted, "events", EVENTS), settings)
         batch, _ = normalise(rows, settings, key=b"")
-        if refused := [(line, reason) for line, reason in batch.dropped.rows() if reason != "ignored URL"]:
+        if refused := [
+            (line, reason) for line, reason in batch.dropped.rows() if reason not in ("ignored URL", "other event")
+        ]:
             raise InputError(f"Event {refused[0][0]} cannot be used ({refused[0][1]}). Check its timestamp and event.")
         events, as_of = batch.events.with_columns(batch=0), None
         if visit.as_of:
@@ -65,7 +67,7 @@ class ScoreAnswers:
                 raise InputError("as_of is not a time.")
             events = events.filter(pl.col("time") <= as_of)
         if events.is_empty():
-            raise InputError("Every event is later than as_of, or matches ignore_url.")
+            raise InputError("No event is left: each is later than as_of, matches ignore_url, or has an unknown name.")
         pages = Pages.of([batch.pages.lazy()], self._catalogue, settings.url_encoding)
         sessions = cut_sessions(SortedEvents.of(events, _ONE_REQUEST, pages, settings.gap_microseconds), pages)
         return self._answer(score_table(sessions.arrays, pages, self._predictor, as_of).row(0, named=True))

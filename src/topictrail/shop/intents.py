@@ -11,6 +11,7 @@ from scipy.sparse import csr_array, hstack, vstack
 from sklearn.exceptions import ConvergenceWarning
 
 from topictrail.models.sparse import move_columns, non_empty
+from topictrail.models.ttm.inference import infer_mixes
 from topictrail.models.ttm.model import TopicTrackingModel
 from topictrail.models.ttm.selection import Trial, choose_count, starting_topics
 from topictrail.readers.distinct import positions
@@ -35,8 +36,6 @@ DUMMY = "(dummy session)"
 _SAMPLE = 150_000
 _ACTIVITIES_IN_A_RICH_SESSION = 3
 _RECENT_SESSIONS, _LEAST_RECENT = 3000, 200
-_SAME_SHOP = (Cause.UPGRADE, Cause.ERASED)
-"""These change too little to look for other intents, or another number of them."""
 _TERMS_SCHEMA = pl.Schema(
     {"intent": pl.Int32, "step": pl.Int32, "term": pl.String, "probability": pl.Float64, "lift": pl.Float64}
 )
@@ -87,14 +86,7 @@ def fit_intents(
     # An intent whose pages have all gone, as when a site is relaunched, is nothing to start from.
     alive = before[before.sum(axis=1) > 0.05]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        if settings.intents != "auto":
-            count, choice = settings.intents, None
-        elif previous and earlier and reason.cause in _SAME_SHOP:
-            count, choice = len(earlier.ids), previous.record.choice
-        else:
-            count, trials = choose_count(sessions, settings.seed, len(alive))
-            choice = _describe_choice(count, trials)
-        start = starting_topics(sessions, min(count, most), alive, settings.seed, search=reason.cause not in _SAME_SHOP)
+        start, choice = _start(sessions, alive, previous.record.choice if previous else None, settings, reason.cause)
         model = TopicTrackingModel(
             len(start), settings.method, random_state=settings.seed, state_mb=int(256 * memory_gb)
         )
@@ -104,7 +96,10 @@ def fit_intents(
     terms.to_frame("term").write_parquet(out / "terms.parquet")
 
     pooled = model.pooled_components_
-    matching = match_topics(np.sqrt(before), earlier.ids.tolist() if earlier else [], np.sqrt(pooled), next_id)
+    # By their sessions, not their activities: the vocabulary differs from one fit to the next.
+    members = _members(shop, model, terms)
+    known = (_members(shop, earlier.model, earlier.terms), earlier.ids.tolist()) if earlier else (members[:0], [])
+    matching = match_topics(known[0], known[1], members, next_id)
     intents, lift = Intents(model, terms, np.array(matching.ids, np.int32)), pooled / (model.shares_ @ pooled)
     relevance = pooled * np.sqrt(lift)
     _terms_table(intents, leading_terms(relevance), lift).write_parquet(out / "intent_terms.parquet")
@@ -170,6 +165,33 @@ def recent_similarity(shop: Shop, intents: Intents, after: int) -> float | None:
     known = move_columns(sessions, positions(pages.terms.gather(columns), intents.terms), len(intents.terms))
     nearest = (known.sqrt() @ np.sqrt(intents.model.pooled_components_.T)).max(axis=1)
     return float(np.mean(nearest / np.sqrt(sessions.sum(axis=1))))
+
+
+def _start(
+    sessions: csr_array, earlier: np.ndarray, choice: Choice | None, settings: IntentSettings, cause: Cause
+) -> tuple[np.ndarray, Choice | None]:
+    """Return the topics that a fit starts from, and the evidence for their number if `auto` chose it."""
+    if cause in (Cause.UPGRADE, Cause.ERASED) and len(earlier) >= (
+        2 if settings.intents == "auto" else settings.intents
+    ):
+        return earlier, choice  # Too little has changed to look for others.
+    if settings.intents != "auto":
+        count, choice = settings.intents, None
+    else:
+        count, trials = choose_count(sessions, settings.seed)
+        # Intents may be named and in use, so only the user's own refit lowers their number.
+        if count >= len(earlier) or cause in (Cause.REQUESTED, Cause.SETTINGS):
+            choice = _describe_choice(count, trials)
+        else:
+            count = len(earlier)
+    return starting_topics(sessions, min(count, *sessions.shape), earlier, settings.seed), choice
+
+
+def _members(shop: Shop, model: TopicTrackingModel, terms: pl.Series) -> np.ndarray:
+    """Return each intent's share of each of a sample of sessions, weighted by their size: (intents, sessions)."""
+    counts = sample_sessions(shop.partitions, Pages.load(shop.pages).matrix(terms), _SAMPLE // 5)
+    priors = np.tile(model.shares_ / 10, (counts.shape[0], 1))
+    return infer_mixes(counts, model.pooled_components_.T, priors, None).T * np.sqrt(counts.sum(axis=1))
 
 
 def _describe_choice(count: int, trials: list[Trial]) -> Choice:

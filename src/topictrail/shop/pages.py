@@ -73,6 +73,9 @@ class Pages:
     def number(self, batch: np.ndarray, page_in_batch: np.ndarray) -> np.ndarray:
         return self.numbers[self.batch_starts[batch] + page_in_batch]
 
+    def categories(self) -> pl.Series:
+        return self.columns("category")["category"].drop_nulls().unique().sort()
+
     def columns(self, *names: str) -> pl.DataFrame:
         return self.table.select(names).collect()
 

@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
+import numpy as np
+
 from topictrail.readers.paths import find_files, signature
 from topictrail.settings import SessionSettings, ShopSettings, TableSettings
 from topictrail.shop.catalogue import read_catalogue
+from topictrail.shop.event_arrays import EventArrays
 from topictrail.shop.logins import link_logins
 from topictrail.shop.orders import OrdersRecord, find_orders
-from topictrail.shop.pages import split_urls
+from topictrail.shop.pages import Pages, split_urls
 from topictrail.shop.sequences import SequencesRecord, build_sequences, count_activities, pad_sequences
 from topictrail.shop.sessions import Partition, Period, SessionsRecord, split_sessions
 from topictrail.workspace.cache import Runner, TaskResult
@@ -30,6 +33,11 @@ class ShopSessions:
     as_of: datetime
     gap: int
     """The longest pause within a session, in microseconds."""
+
+    def page_views(self, pages: Pages) -> np.ndarray:
+        """Return how often each page was browsed in these sessions."""
+        browsed = (events.page[events.is_browsing] for events in map(EventArrays.load, self.partitions))
+        return np.sum([np.bincount(own, minlength=len(pages.activity_starts) - 1) for own in browsed], axis=0)
 
 
 @dataclass(frozen=True)

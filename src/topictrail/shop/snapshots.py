@@ -22,7 +22,7 @@ _CHECKSUMS = 10_000
 
 
 class Snapshot(Record):
-    """Beside it are the lowest checksums of events and of orders: a sample that later snapshots take again."""
+    """Beside it are the lowest checksums of events, orders and buyers: samples that later ones take again."""
 
     as_of: datetime
     since: datetime | None
@@ -45,12 +45,16 @@ def take_snapshot(out: Path, shop: Shop, erased_rows: int) -> Snapshot:
         )
         for own in map(EventArrays.load, shop.partitions)
     )
-    # An order that gains a category is late, not corrected, so its id has a checksum of its own.
-    orders = read(shop.orders / "orders.parquet").select(
-        pl.col("time").to_physical(), text=pl.concat_list("order", pl.concat_str("order", "category", separator="\n"))
-    )
-    orders = orders.explode("text").drop_nulls()
-    samples = {"events": pl.concat(events), "orders": orders.select("time", checksum=stable_hash(orders["text"]))}
+    orders = read(shop.orders / "orders.parquet").with_columns(pl.col("time").to_physical())
+    texts = {
+        # An order that gains a category is late, not corrected, so its time has a checksum of its own.
+        "orders": pl.concat_list(pl.col("time").cast(pl.String), pl.format("{} {}", "time", "category")),
+        "buyers": pl.concat_list(pl.format("{} {}", "time", "visitor")),
+    }
+    samples = {"events": pl.concat(events)}
+    for name, text in texts.items():
+        rows = orders.select("time", text=text).explode("text").drop_nulls()
+        samples[name] = rows.select("time", checksum=stable_hash(rows["text"]))
     pl.concat(_lowest(rows).with_columns(of=pl.lit(name)) for name, rows in samples.items()).write_parquet(
         out / "checksums.parquet"
     )
@@ -68,7 +72,7 @@ def take_snapshot(out: Path, shop: Shop, erased_rows: int) -> Snapshot:
 def drift_since(
     then: TaskResult[Snapshot] | None, now: TaskResult[Snapshot], sizes: Sequence[str], corrected: Sequence[str]
 ) -> Drift:
-    """Compare two snapshots, in the named `sizes` and for corrections to the "events" or "orders"."""
+    """Compare two snapshots, in the named `sizes` and for corrections to "events", "orders" or "buyers"."""
     erased = now.record.erased_rows > (then.record.erased_rows if then else 0)
     if then is None:
         return Drift(upgraded=True, erased=erased)
@@ -80,13 +84,15 @@ def drift_since(
 
 
 def _corrected_share(name: str, then: TaskResult[Snapshot], now: TaskResult[Snapshot]) -> float:
-    """Return the share of the "events" or "orders" of `then` that have changed or gone, other than by growing old."""
+    """Return the share of one sample of `then` that has changed or gone, other than by growing old."""
     old, new = (read(snapshot / "checksums.parquet").filter(of=name) for snapshot in (then, now))
     if now.record.since:
         old = old.filter(pl.col("time") >= microseconds(now.record.since))
     if len(new) == _CHECKSUMS:
-        old = old.filter(pl.col("checksum") <= new["checksum"].max())
-    return len(old.join(new, on="checksum", how="anti")) / max(len(old), 1)
+        old = old.filter(pl.col("checksum") < new["checksum"].max())
+    # By count, since many orders share a checksum where times are whole days.
+    both = old.group_by("checksum").len("then").join(new.group_by("checksum").len("now"), on="checksum", how="left")
+    return int((both["then"].cast(pl.Int64) - both["now"].fill_null(0)).clip(0).sum()) / max(len(old), 1)
 
 
 def _lowest(rows: pl.DataFrame) -> pl.DataFrame:

@@ -35,12 +35,7 @@ def plan_themes(
 ) -> ThemePlan:
     """Fix what every partition must agree on: the vocabulary, the number of themes and the model to add to."""
     pages = Pages.load(shop.pages)
-    matrix = pages.matrix()
-    views = sum(
-        np.bincount(events.page[events.is_browsing], minlength=matrix.shape[0])
-        for events in map(EventArrays.load, shop.partitions)
-    )
-    hits = views @ matrix * ~is_furniture(pages.terms)
+    hits = shop.page_views(pages) @ pages.matrix() * ~is_furniture(pages.terms)
     terms = pages.terms.gather(commonest(hits * (hits > (hits.sum() > 1000)), settings.max_terms))
     sample = sample_sessions(shop.partitions, pages.matrix(terms), SAMPLE)
     if sample.shape[0] >= 100:

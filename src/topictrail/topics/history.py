@@ -39,8 +39,8 @@ def topic_moves(before: Release | None, after: Release, refitted: list[Topic]) -
             release.scan(table).select(*keys, pl.col(topic).alias(side))
             for release, side in ((before, "from"), (after, "to"))
         )
-        moved = (
-            old.join(new, on=keys).filter(pl.col("from").ne_missing(pl.col("to"))).group_by("from", "to").len("count")
-        )
+        moved = old.join(new, on=keys, maintain_order="left").filter(pl.col("from").ne_missing(pl.col("to")))
+        # Once each, though a session that spans an order is in two sequences.
+        moved = moved.unique(keys[-1], keep="first").group_by("from", "to").len("count")
         moves.append(moved.with_columns(kind=pl.lit(topic)).select(_MOVES.names()).collect())
     return pl.concat(moves).sort("kind", "count", "from", "to", descending=[False, True, False, False])

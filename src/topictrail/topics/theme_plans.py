@@ -40,15 +40,15 @@ def plan_fit(
     settings: ThemeSettings,
     as_of: datetime | None,
 ) -> ThemePlan:
-    """Plan an update, or a refit if there is a `reason`. The number of themes stays unless a setting changed."""
-    most = min(sample.shape[1], len(non_empty(sample)))
-    if previous and previous.record.ids and most and (reason is None or reason.cause != Cause.SETTINGS):
-        count = min(len(previous.record.ids), most) if reason else len(previous.record.ids)
-        return ThemePlan(afresh=reason is not None, count=count, choice=previous.record.choice, as_of=as_of)
+    """Plan an update, or a refit if there is a `reason`. Only a change of settings lowers the number of themes."""
+    most, had = min(sample.shape[1], len(non_empty(sample))), len(previous.record.ids) if previous else 0
+    if previous and had and most and reason is None:
+        return ThemePlan(afresh=False, count=had, choice=previous.record.choice, as_of=as_of)
     choice = _choose_count(sample, settings) if settings.themes == "auto" else None
-    return ThemePlan(
-        afresh=True, count=min(choice.chosen if choice else int(settings.themes), most), choice=choice, as_of=as_of
-    )
+    count = choice.chosen if choice else int(settings.themes)
+    if previous and had > count and reason and reason.cause != Cause.SETTINGS:
+        count, choice = had, previous.record.choice
+    return ThemePlan(afresh=True, count=min(count, most), choice=choice, as_of=as_of)
 
 
 def starting_model(

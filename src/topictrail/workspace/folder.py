@@ -22,7 +22,7 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 
 from topictrail.errors import InputError
-from topictrail.settings import DocumentSettings, ShopSettings, WorkspaceKind, WorkspaceSettings
+from topictrail.settings import DocumentSettings, ShopSettings, WorkspaceKind, WorkspaceSettings, describe_changes
 from topictrail.workspace.atomic import UNFINISHED, remove, replacing
 from topictrail.workspace.migrations import migrate
 from topictrail.workspace.records import FORMAT, Record, check_format
@@ -169,8 +169,11 @@ class Workspace:
         with replacing(self.path / "latest") as temporary:
             temporary.symlink_to(Path("releases", release.name), target_is_directory=True)
 
-    def roll_back(self, number: int | None, discard: bool) -> Release:
-        """Return to release `number`, or the one before the latest. What later ones read is kept, unless `discard`."""
+    def roll_back(self, number: int | None, discard: bool) -> tuple[Release, list[str]]:
+        """Return to release `number`, or the one before the latest. What later ones read is kept, unless `discard`.
+
+        Returns that release, and the changes that it makes to the settings.
+        """
         self.published()
         with self.locked():
             releases, latest = {release.number: release for release in self.releases()}, self.published()
@@ -181,6 +184,7 @@ class Workspace:
                     f"It has {', '.join(map(str, releases))}; the latest is {latest.number}."
                 )
             target = releases[number]
+            changes = describe_changes(self.read(KeptSettings).settings or latest.state.settings, target.state.settings)
             self.keep(target.state.settings)
             self.switch_to(target.path)
             if discard:
@@ -189,7 +193,7 @@ class Workspace:
                 for later in sorted((other for other in releases if other > number), reverse=True):
                     remove(releases[later].path)
                 self.prune(len(releases))
-            return target
+            return target, changes
 
     def prune(self, keep: int) -> None:
         """Delete old releases, then the batches and cache that nothing recent needs."""

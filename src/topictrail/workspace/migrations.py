@@ -42,12 +42,13 @@ def migrate(workspace: Path) -> None:
     for leftover in [
         *workspace.glob("cache/*"),
         *workspace.glob(f"store/*/{UNFINISHED}*"),
-        *workspace.glob(f"releases/*/**/{UNFINISHED}*"),
+        *workspace.glob(f"[lr]*/**/{UNFINISHED}*"),
     ]:
         remove(leftover)
     for batch in workspace.glob("store/*"):
         _migrate_batch(batch)
-    for release in sorted(workspace.glob("releases/[0-9]*")):
+    # A copy that was made without links has a `latest` of its own.
+    for release in {path.resolve() for path in [*workspace.glob("releases/[0-9]*"), *workspace.glob("latest")]}:
         _migrate_release(release)
     if (workspace / "latest").exists():
         _write(workspace / "settings.json", {"settings": _read(workspace / "latest/state.json")["settings"]})

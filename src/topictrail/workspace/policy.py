@@ -8,8 +8,8 @@ GROWTH = 1.5
 """A refit follows growth by this factor, or shrinking by it."""
 WORSE_FIT = 0.75
 """New sessions fit clearly worse below this share of the similarity that the model had to its own last ones."""
-CORRECTED = {"events": 0.01, "documents": 0.01, "orders": 0.0}
-"""Corrections count above these shares. A few events change with every late file."""
+CORRECTED = {"events": 0.01, "documents": 0.01, "orders": 0.0, "buyers": 0.05}
+"""Corrections count above these shares. A few events change with every late file, and buyers with every login."""
 
 
 class Cause(Enum):
@@ -49,7 +49,7 @@ class Drift:
     """Nothing is known of the data that it was fitted on."""
     erased: bool = False
     corrected: Mapping[str, float] = field(default_factory=dict)
-    """The shares of the events, orders or documents of that time which have since changed or gone."""
+    """The shares of the events, orders, buyers or documents of that time which have since changed or gone."""
     new_intents: bool = False
     backtest_due: bool = False
 
@@ -57,7 +57,9 @@ class Drift:
 def refit_reason(drift: Drift) -> Reason | None:
     """Return the first reason to fit a model again, or None if it stands."""
     if drift.settings:
-        return Reason(Cause.SETTINGS, f"{' and '.join(drift.settings)} changed")
+        return Reason(
+            Cause.SETTINGS, f"the setting{'s' * (len(drift.settings) > 1)} {' and '.join(drift.settings)} changed"
+        )
     if drift.requested:
         return Reason(Cause.REQUESTED, "a refit was asked for")
     for name, (then, now) in drift.sizes.items():
@@ -71,7 +73,12 @@ def refit_reason(drift: Drift) -> Reason | None:
         return Reason(Cause.ERASED, "a visitor was erased")
     for name, share in drift.corrected.items():
         if share > CORRECTED[name]:
-            return Reason(Cause.CORRECTED, f"stored {name} were corrected or removed")
+            return Reason(
+                Cause.CORRECTED,
+                "past orders have other buyers or times"
+                if name == "buyers"
+                else f"stored {name} were corrected or removed",
+            )
     if drift.new_intents:
         return Reason(Cause.NEW_INTENTS, "the intents changed")
     return Reason(Cause.DUE, "the backtest was due") if drift.backtest_due else None

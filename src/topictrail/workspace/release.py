@@ -16,18 +16,9 @@ from topictrail.workspace.records import Record
 from topictrail.workspace.store import Store
 from topictrail.workspace.summary import DocumentsSummary, ShopSummary, Topic
 
-ModelName = Literal[
-    "intents",
-    "themes",
-    "predictor",
-    "backtest",
-    "intents-data",
-    "themes-data",
-    "predictor-data",
-    "corpus",
-    "term-counts",
-]
-"""The folders under a release's `models/`. Each `-data` is a snapshot of what that model was fitted on."""
+Snapshots = Literal["data", "intents-data", "themes-data", "predictor-data"]
+ModelName = Literal["intents", "themes", "predictor", "backtest", "corpus", "term-counts", Snapshots]
+"""The folders under a release's `models/`. The snapshots are of its own data, and of each model's at its fit."""
 DOCUMENT_STORE: tuple[ModelName, ...] = ("corpus", "term-counts")
 """What a collection has read. Like a shop's store, it outlasts a rollback."""
 TOPIC_MODELS: dict[Topic, ModelName] = {"intent": "intents", "theme": "themes"}

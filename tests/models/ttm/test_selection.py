@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from topictrail.models.ttm.selection import choose_count, overlap, starting_topics
+from topictrail.models.ttm.selection import choose_count, starting_topics
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 WORDS = 15
@@ -36,11 +36,13 @@ def test_every_planted_subject_gets_one_topic_from_any_seed(seed):
     assert sorted(subjects_of(starting_topics(sessions, 12, np.empty((0, sessions.shape[1])), seed))) == list(range(12))
 
 
-@pytest.mark.parametrize("search", [True, False])
-def test_twins_are_separated_and_good_topics_keep_their_places(search):
+def test_twins_are_separated_and_good_topics_keep_their_places():
     sessions = planted(5)
     good = starting_topics(sessions, 5, np.empty((0, sessions.shape[1])), 0)
-    assert subjects_of(starting_topics(sessions, 5, good, 1, search)) == subjects_of(good)
+    assert subjects_of(starting_topics(sessions, 5, good, 1)) == subjects_of(good)
     twins = np.vstack([good[:3], *[good[3:].mean(axis=0)] * 2])
-    parted = starting_topics(sessions, 5, twins, 0, search)
-    assert (sorted(subjects_of(parted)), overlap(parted) < 0.5) == (list(range(5)), True)
+    parted = starting_topics(sessions, 5, twins, 0)
+    assert (sorted(subjects_of(parted)), np.triu(np.sqrt(parted) @ np.sqrt(parted.T), 1).max() < 0.5) == (
+        list(range(5)),
+        True,
+    )
