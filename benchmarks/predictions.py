@@ -23,11 +23,11 @@ from topictrail.models.ttm.selection import starting_topics
 from topictrail.readers.times import microseconds
 from topictrail.settings import ShopSettings
 from topictrail.shop import preparation
+from topictrail.shop.event_arrays import at_random, sample_sessions
 from topictrail.shop.ingest import input_files
-from topictrail.shop.intents import steps_under, training_counts
+from topictrail.shop.intents import step_counts, training_counts
 from topictrail.shop.pages import Pages
-from topictrail.shop.sampling import at_random, sample_sessions
-from topictrail.shop.scratch import scratch_store
+from topictrail.shop.preparation import scratch_store
 from topictrail.workspace.store import Store
 
 
@@ -96,7 +96,7 @@ def _starts(name, path, seeds=4):
             return np.where(events.time[events.sessions[0]] > microseconds(cut_off), at_random(events), np.inf)
 
         sessions = sample_sessions(whole.partitions, Pages.load(whole.pages).matrix(terms), 10_000, later)
-        bought = vstack([step[steps[0].shape[0] :] for step in steps_under(whole, terms, 0)], format="csr")
+        bought = vstack([step[steps[0].shape[0] :] for step in step_counts(whole, terms, 0)], format="csr")
     tests, buyers = (
         [HeldOut.of(counts[non_empty(counts)]) for counts in (sessions, bought)],
         vstack(steps, format="csr"),

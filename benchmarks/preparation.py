@@ -13,7 +13,7 @@ from topictrail.shop import guards, preparation
 from topictrail.shop.ingest import input_files
 from topictrail.shop.intents import training_counts
 from topictrail.shop.pages import Pages
-from topictrail.shop.scratch import scratch_store
+from topictrail.shop.preparation import scratch_store
 from topictrail.shop.sequences import load_steps
 from topictrail.workspace.store import Store
 

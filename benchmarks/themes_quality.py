@@ -15,8 +15,7 @@ from benchmarks.timing import DOCS, table
 from topictrail import IndependentTopicAnalysis
 from topictrail.report.charts import Chart
 from topictrail.settings import ThemeSettings
-from topictrail.topics.theme_plans import ThemePlan, new_model
-from topictrail.topics.theme_updates import advance
+from topictrail.topics.theme_updates import ThemePlan, advance, new_model
 
 METHODS = {"never updating": None, "the paper's update": "exemplar", "sketch": "sketch"}
 

@@ -12,8 +12,9 @@ Each is a flag (`--purchase-url`), a key in the TOML file given to `--config` (`
 in Prefect's UI. Flags override the file, and paths in a file are relative to it.
 
 A workspace has one set of settings. A run changes only those that it names, prints each change, and keeps them if it
-succeeds. An empty value (`--ignore-url ""`) brings back the default. In the form, a blank field means unchanged, and
-the settings listed under `reset` go back to their defaults.
+succeeds. An empty value (`--ignore-url ""`) brings back the default, and `--no-stem` turns a switch off. `columns` and
+`event_names` change key by key, and an empty value removes a key. In the form, a blank field means unchanged, and the
+settings listed under `reset` go back to their defaults.
 
 | Setting | For | Default | Meaning |
 |---|---|---|---|

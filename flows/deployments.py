@@ -1,7 +1,6 @@
 """Serve both flows as deployments, on their schedules. A deployment holds inputs and a workspace, and no settings."""
 
 from collections.abc import Callable
-from glob import has_magic
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,9 +35,7 @@ def scheduled_inputs(workspace: Workspace, given: list[str], from_runs: bool) ->
     if inputs := absolute(given) or workspace.read(Schedule).inputs:
         return inputs
     latest = workspace.latest()
-    read = (
-        [name for name in latest.state.inputs if has_magic(name) or Path(name).exists()] if latest and from_runs else []
-    )
+    read = latest.state.remaining_inputs if latest and from_runs else []
     return [name for name in read if not Path(name).is_file()] or read
 
 
@@ -62,12 +59,8 @@ def serve_deployments(shop: Job, documents: Job, timezone: str, port: int, say: 
             )
             for flow, job, schedule in zip(flows, (shop, documents), schedules, strict=True)
         ]
-        lines = [*_keep(shop, ShopSettings), *_keep(documents, DocumentSettings)]
-        say(
-            "\n".join(
-                [f"Serving both flows. Prefect's UI is at {address.removesuffix('/api')}. Stop with Ctrl-C.", *lines]
-            )
-        )
+        serving = f"Serving both flows. Prefect's UI is at {address.removesuffix('/api')}. Stop with Ctrl-C."
+        say("\n".join([serving, *_keep(shop, ShopSettings), *_keep(documents, DocumentSettings)]))
         # One run at a time, so that missed nights queue up and do not fight over the workspace.
         serve(*deployments, limit=1, print_starting_message=False, pause_on_shutdown=False)  # type: ignore[arg-type]
 
@@ -76,9 +69,8 @@ def _keep(job: Job, kind: type[WorkspaceSettings]) -> list[str]:
     """Store what is new in a job, and return the lines that describe it."""
     workspace, schedule = job.workspace, Schedule(inputs=job.inputs)
     lines = [f"{workspace.path.name} reads {', '.join(job.inputs)} at '{job.cron}'"] * bool(job.inputs)
-    if workspace.read(Schedule) != schedule or workspace.settings(kind).updated(job.changes) != workspace.settings(
-        kind
-    ):
+    kept = workspace.settings(kind)
+    if workspace.read(Schedule) != schedule or kept.updated(job.changes) != kept:
         with workspace.locked():
             kept = workspace.settings(kind)
             workspace.keep(settings := kept.updated(job.changes))

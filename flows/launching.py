@@ -14,7 +14,7 @@ from topictrail.errors import InputError
 from topictrail.flows.server import await_records, prefect_server, users_server
 from topictrail.readers.paths import absolute, find_files
 from topictrail.settings import Changes, Settings, WorkspaceSettings, is_blank
-from topictrail.tasks.progress import watcher
+from topictrail.tasks.caching import watcher
 from topictrail.workspace.folder import Workspace
 from topictrail.workspace.release import RunOutcome
 
@@ -71,9 +71,7 @@ def _quiet_console() -> Iterator[None]:
         return not record.name.startswith("prefect")
 
     loggers = [logging.getLogger(), *map(logging.getLogger, list(logging.root.manager.loggerDict))]
-    consoles = {
-        handler for logger in loggers for handler in logger.handlers if isinstance(handler, logging.StreamHandler)
-    }
+    consoles = {each for logger in loggers for each in logger.handlers if isinstance(each, logging.StreamHandler)}
     for handler in consoles:
         handler.addFilter(from_elsewhere)
     try:

@@ -72,13 +72,12 @@ def _own_server(port: int | None, meanwhile: Callable[[], Any]) -> Iterator[str]
         raise InputError(
             f"Port {port} is in use. Choose another with --port, or set PREFECT_API_URL to that server."
         ) from None
-    address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    address, settings = f"http://127.0.0.1:{listener.getsockname()[1]}", get_current_settings()
     defaults = {
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": address,  # By default any web page may call the API.
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_ENABLED": str(bool(port)),
-        "PREFECT_SERVER_UI_STATIC_DIRECTORY": get_current_settings().server.ui.static_directory
-        or str(get_current_settings().home / "ui"),
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": settings.server.ui.static_directory or str(settings.home / "ui"),
     }
     with (
         listener,

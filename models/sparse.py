@@ -32,8 +32,8 @@ def non_empty(matrix: csr_array) -> np.ndarray:
     return np.flatnonzero(np.diff(matrix.indptr))
 
 
-def rows_holding(matrix: csr_array) -> np.ndarray:
-    """Return, for each column, how many rows have an entry in it: a term's document frequency."""
+def document_frequencies(matrix: csr_array) -> np.ndarray:
+    """Return, for each column, how many rows have an entry in it."""
     return np.bincount(matrix.indices, minlength=matrix.shape[1])
 
 

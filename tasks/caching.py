@@ -1,26 +1,32 @@
-"""Run cached functions as Prefect tasks, which show in its UI, are retried, and can go to a cluster."""
+"""Run cached functions as Prefect tasks, which show their progress in its UI, are retried, and can go to a cluster."""
 
 import errno
 import inspect
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import is_dataclass
 from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import httpx
 from prefect import Task
+from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.cache_policies import NO_CACHE
+from prefect.exceptions import PrefectHTTPStatusError
 from prefect.states import Completed, State
 from prefect.task_runners import TaskRunner
 
-from topictrail.tasks.progress import progress_artifact, watcher
-from topictrail.workspace.cache import Item, Runner, TaskResult
+from topictrail.workspace.cache import Item, Runner, TaskResult, report_progress
 
 _PERMANENT = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS}
+watcher: ContextVar[Callable[[str | None, float | None], None]] = ContextVar("watcher", default=lambda task, done: None)
+"""Told the name of each task as it starts, and then the fraction done, if the task reports that."""
+_SECONDS_BETWEEN_UPDATES = 1.0
 
 
 class PrefectRunner(Runner):
@@ -63,9 +69,8 @@ def is_transient(_task: object, _run: object, state: State) -> bool:
     """Say whether a task's failure is worth another try, as a network drive's is. Bad input and a full disk are not."""
     fault = state.data
     # Polars gives the number only in its message.
-    return isinstance(fault, OSError) and not any(
-        fault.errno == n or f"os error {n})" in str(fault) for n in _PERMANENT
-    )
+    said = any(f"os error {number})" in str(fault) for number in _PERMANENT)
+    return isinstance(fault, OSError) and fault.errno not in _PERMANENT and not said
 
 
 @cache
@@ -105,3 +110,27 @@ def _results_in(values: Iterable[Any]) -> Iterator[TaskResult[Any]]:
 
 def _all_cached(results: list[Any]) -> bool:
     return all(isinstance(result, TaskResult) and result.cached for result in results)
+
+
+@contextmanager
+def progress_artifact() -> Iterator[None]:
+    """Give the running task a progress artifact, if it reports any progress."""
+    artifact: Any = None
+    shown = time.monotonic()
+
+    def report(done: float) -> None:
+        nonlocal artifact, shown
+        watcher.get()(None, done)
+        artifact = artifact or create_progress_artifact(0.0, description="Progress")
+        if time.monotonic() - shown > _SECONDS_BETWEEN_UPDATES:
+            shown = time.monotonic()
+            with suppress(httpx.HTTPError, PrefectHTTPStatusError):  # Not worth losing a fit for.
+                update_progress_artifact(artifact, 100 * done)
+
+    token = report_progress.set(report)
+    try:
+        yield
+    finally:
+        report_progress.reset(token)
+    if artifact:
+        update_progress_artifact(artifact, 100.0)

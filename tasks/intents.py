@@ -4,8 +4,7 @@ from dataclasses import replace
 
 from topictrail.errors import InputError
 from topictrail.settings import IntentSettings, ShopSettings
-from topictrail.shop.intent_labels import label_sequences
-from topictrail.shop.intents import IntentsRecord, fit_intents, measure_fit
+from topictrail.shop.intents import IntentsRecord, fit_intents, label_sequences, measure_fit
 from topictrail.shop.preparation import Shop
 from topictrail.shop.snapshots import Snapshot, drift_since
 from topictrail.tasks.run import Run

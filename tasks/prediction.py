@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from topictrail.prediction.backtest import backtest, choose_cut_off
 from topictrail.prediction.datasets import FittedShop
-from topictrail.prediction.scoring import score_visitors
+from topictrail.prediction.predictor import score_visitors
 from topictrail.prediction.training import train_predictor
 from topictrail.settings import IntentSettings, PredictionSettings, ShopSettings
 from topictrail.shop.intents import fit_intents
@@ -25,13 +25,12 @@ def predict(
     shop, settings = fitted.shop, run.settings.part(PredictionSettings)
     model, data = run.standing("predictor", Prediction), run.standing("predictor-data", Snapshot)
     tested = run.standing("backtest", Backtest)
-    drift = drift_since(
-        data, snapshot, sizes=["sessions", "orders", "categorised_orders"], corrected=["orders", "events", "buyers"]
-    )
+    sizes = ["sessions", "orders", "categorised_orders"]
+    drift = drift_since(data, snapshot, sizes, corrected=["orders", "events", "buyers"])
     due = timedelta(run.settings.backtest_every_days)
     is_due = bool(data and data.record != snapshot.record and abs(shop.as_of - data.record.as_of) >= due)
     if run.reason_to_fit("predictor", replace(drift, new_intents="intents" in run.refits, backtest_due=is_due)):
-        tested = run(backtest, shop, _as_it_stood(run, store, shop), settings)
+        tested = run(backtest, shop, _fit_at_cut_off(run, store, shop), settings)
         model, data = run(train_predictor, fitted, tested, settings), snapshot
     assert model and data and tested
     run.models |= {"predictor": model, "predictor-data": data, "backtest": tested}
@@ -40,7 +39,7 @@ def predict(
     return model
 
 
-def _as_it_stood(run: Run[ShopSettings], store: Store, shop: Shop) -> FittedShop | None:
+def _fit_at_cut_off(run: Run[ShopSettings], store: Store, shop: Shop) -> FittedShop | None:
     """Prepare and fit the shop as a first run at the backtest's cut-off would have, by the same tasks and settings."""
     if (cut_off := choose_cut_off(shop, run.settings)) is None:
         return None

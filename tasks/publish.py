@@ -13,7 +13,7 @@ from topictrail.prediction.datasets import FittedShop
 from topictrail.report.artifacts import Artifacts
 from topictrail.report.publishing import publish, state_of
 from topictrail.settings import DocumentSettings, ShopSettings
-from topictrail.shop import journeys
+from topictrail.shop.journeys import describe_journeys
 from topictrail.shop.notes import release_notes
 from topictrail.tasks.run import Run
 from topictrail.topics.themes import ThemesRecord
@@ -27,7 +27,8 @@ def publish_shop(
 ) -> RunOutcome:
     shop, intents, themes = fitted.shop, fitted.intents.record, fitted.themes.record
     (labels,), by_theme, scores = (run.tables[name] for name in ("session_intents", "document_themes", "scores"))
-    run.add_tables([run(journeys.describe_journeys, shop, labels, by_theme, scores)], *journeys.TABLES)
+    journeys = run(describe_journeys, shop, labels, by_theme, scores)
+    run.add_tables([journeys], *(table.stem for table in journeys.path.glob("*.parquet")))
     sources, orders = store.of_role("events"), shop.orders.record
     partitions, has_files = [partition.record for partition in shop.partitions], bool(run.settings.orders)
     summary = ShopSummary(

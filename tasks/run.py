@@ -21,18 +21,11 @@ from topictrail.workspace.summary import Topic
 
 
 class Run(PrefectRunner, Generic[WorkspaceSettings]):
-    def __init__(
-        self,
-        workspace: Workspace,
-        kept: WorkspaceSettings,
-        settings: WorkspaceSettings,
-        refit: bool,
-        runner: TaskRunner[Any],
-    ) -> None:
+    def __init__(self, workspace: Workspace, settings: WorkspaceSettings, refit: bool, runner: TaskRunner[Any]) -> None:
         super().__init__(workspace.cache, runner, 8 if isinstance(runner, ThreadPoolTaskRunner) else 256)
         self.workspace, self.refit = workspace, refit
         self.settings: WorkspaceSettings = settings
-        self.setting_changes = describe_changes(kept, settings)
+        self.setting_changes = describe_changes(workspace.settings(type(settings)), settings)
         self.latest = workspace.latest()
         """The release whose models and settings this run carries on from."""
         self.newest = workspace.newest()
@@ -70,10 +63,9 @@ def running(
     """Lock a workspace, and resolve the run's settings: the workspace's own, with the `changes` that the run names."""
     workspace = Workspace.at(path)
     with workspace.locked():
-        kept = workspace.settings(kind)
-        settings = kept.updated(changes)
+        settings = workspace.settings(kind).updated(changes)
         with _task_runner(settings.jobs_at_once, getattr(settings, "dask_scheduler", None)) as runner:
-            yield Run(workspace, kept, settings, refit, runner)
+            yield Run(workspace, settings, refit, runner)
 
 
 def _task_runner(jobs_at_once: int, dask_scheduler: str | None) -> TaskRunner[Any]:

@@ -2,8 +2,8 @@
 
 from topictrail.settings import ShopSettings
 from topictrail.shop import guards
+from topictrail.shop.journeys import count_searches
 from topictrail.shop.preparation import Shop, prepare
-from topictrail.shop.searches import count_searches
 from topictrail.shop.snapshots import Snapshot, take_snapshot
 from topictrail.tasks.run import Run
 from topictrail.workspace.cache import TaskResult

@@ -16,11 +16,8 @@ from topictrail.workspace.policy import Drift, Reason
 
 
 def session_themes(run: Run[ShopSettings], shop: Shop, snapshot: TaskResult[Snapshot]) -> TaskResult[ThemesRecord]:
-    model, fitted, updated = (
-        run.standing("themes", ThemesRecord),
-        run.standing("themes-data", Snapshot),
-        run.standing("data", Snapshot),
-    )
+    model = run.standing("themes", ThemesRecord)
+    fitted, updated = run.standing("themes-data", Snapshot), run.standing("data", Snapshot)
     # Updates take in new sessions, so growth calls for no refit. What they took in can be corrected too.
     drifts = [drift_since(then, snapshot, sizes=[], corrected=["events"]) for then in (fitted, updated)]
     worst = max(drifts, key=lambda drift: drift.corrected.get("events", 0))

@@ -72,9 +72,7 @@ class IndependentTopicAnalysis(TransformerMixin, TopicModel):
         self._check_parameters()
         fitted, batch = hasattr(self, "components_"), as_counts(counts)
         if not fitted and (min(batch.shape) < self.n_topics or not batch.nnz):
-            raise ValueError(
-                f"{self.n_topics} topics need as many documents and terms, but the shape is {batch.shape}."
-            )
+            raise ValueError(f"{self.n_topics} topics need as many documents and terms, not the shape {batch.shape}.")
         if fitted and batch.shape[1] > self.n_features_in_:
             self.select_terms(np.r_[: self.n_features_in_, np.full(batch.shape[1] - self.n_features_in_, -1)])
         elif fitted and batch.shape[1] < self.n_features_in_:
@@ -111,10 +109,9 @@ class IndependentTopicAnalysis(TransformerMixin, TopicModel):
         self._check_parameters()
         batch = as_counts(counts)
         known = self.sketch if hasattr(self, "components_") else None
+        options = self._batch_options(batch, sample_weight)
         with one_blas_thread():
-            return absorb(
-                Sketch.empty(batch.shape[1]), batch, self._batch_options(batch, sample_weight), background=known
-            )
+            return absorb(Sketch.empty(batch.shape[1]), batch, options, background=known)
 
     def merge(self, *sketches: Sketch) -> Self:
         """Take in what `summarise` made of other documents, or another model's `sketch`, with the same columns."""

@@ -27,9 +27,7 @@ def term_sums(documents: csr_array, weights: np.ndarray) -> np.ndarray:
 def sparse_matmul(documents: csr_array, directions: np.ndarray) -> np.ndarray:
     """`documents @ directions`."""
     scores = zero_rows(documents.shape[0], directions.shape[1])
-    in_parallel(
-        lambda rows: _gather_rows(*_rows_of(documents, rows), directions, scores[rows]), spans(len(scores), 2048)
-    )
+    in_parallel(lambda at: _gather_rows(*_rows_of(documents, at), directions, scores[at]), spans(len(scores), 2048))
     return scores
 
 

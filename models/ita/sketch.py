@@ -64,11 +64,8 @@ def absorb(
     weights, rank, damped, random = options
     uneven, weights = (weights != 1).any(), weights * (np.diff(counts.indptr) > 0)
     frequencies, occurrences, _ = term_sums(counts, weights)
-    counted = sketch._replace(
-        frequencies=sketch.frequencies + frequencies,
-        occurrences=sketch.occurrences + occurrences,
-        documents=sketch.documents + float(weights.sum()),
-    )
+    own = sketch._replace(frequencies=frequencies, occurrences=occurrences, documents=float(weights.sum()))
+    counted = _counted_together(sketch, own)
     idf = counted.idf if background is None else _counted_together(counted, background).idf
     batch, roots, shrink = tf_idf(counts, idf, damped), np.sqrt(weights), _shrink(sketch, idf)
     squares = term_sums(batch, weights)[2] * reciprocal(idf) ** 2

@@ -12,10 +12,10 @@ _STARTING_DOCUMENTS = 10_000
 
 
 def leading_rows(documents: csr_array, roots: np.ndarray, rank: int, random: np.random.Generator) -> np.ndarray:
-    """(terms, rank): `documents.T` times an orthonormal basis of `roots`, then of the leading directions besides.
+    """Return a sketch's (terms, rank) rows: the scaled mean document, then the leading directions about it.
 
-    Being a projection, it never holds more than the documents do. The iteration runs over documents or over
-    terms, whichever are fewer, since most of its time goes on dense matrices of that length.
+    `roots` are the square roots of the documents' weights. The iteration runs over documents or over terms,
+    whichever are fewer, since most of its time goes on dense matrices of that length.
     """
     level = (roots / max(float(np.linalg.norm(roots)), 1e-30)).astype(np.float32)
     if documents.shape[0] < documents.shape[1]:

@@ -50,10 +50,8 @@ class Classifier(NamedTuple):
 
     def blended(self, linear: "Classifier", share: float) -> "Classifier":
         """Return one whose log odds are `share` those of a linear classifier, and the rest this one's."""
-        weights = (1 - share) * self.weights + share * linear.weights
-        return self._replace(
-            weights=weights.astype(np.float32), bounds=linear.bounds, leaves=self.leaves * np.float32(1 - share)
-        )
+        weights = ((1 - share) * self.weights + share * linear.weights).astype(np.float32)
+        return self._replace(weights=weights, bounds=linear.bounds, leaves=self.leaves * np.float32(1 - share))
 
     def rescaled(self, slope: float, shift: float) -> "Classifier":
         """Return one whose log odds are `slope` times these, plus `shift`."""

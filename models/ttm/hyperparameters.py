@@ -2,6 +2,7 @@
 
 Multiplied through, both read `strength <- tables / (digamma(n + strength) - digamma(strength))`, where `tables`
 sums `prior * (digamma(count + prior) - digamma(prior))` over a sequence's topics or a topic's activities.
+It is the expected number of tables in a Chinese restaurant process.
 """
 
 import numpy as np
@@ -23,9 +24,9 @@ def _digamma_gap(count: float, prior: float) -> float:
 
 @kernel
 def count_tables(smoothed: np.ndarray, priors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Tables by row and by column, from counts plus priors. A single row of `priors` serves every row.
+    """Return the sums of `tables` for each row and each column of `smoothed`, which holds counts plus priors.
 
-    An expected count below one is read as the chance of a single token, which sits at one table.
+    One row of `priors` serves every row. An expected count below one is read as the chance of a single token.
     """
     rows, width = smoothed.shape
     by_row, by_column = np.zeros(rows), np.zeros(width)

@@ -40,13 +40,11 @@ class MixTracker:
 def infer_mixes(counts: csr_array, profiles: np.ndarray, priors: np.ndarray, n_jobs: int | None) -> np.ndarray:
     """Equation 8 for each row of `counts`, from (activities, topics) `profiles` and one prior a row."""
     mixes, profiles = padded_rows(priors), padded_rows(profiles)
-    in_parallel(
-        lambda rows: _fold_in_rows(
-            counts.indptr[rows.start : rows.stop + 1], counts.indices, counts.data, profiles, mixes[rows]
-        ),
-        spans(len(mixes), _ROWS_AT_ONCE),
-        n_jobs,
-    )
+
+    def fold_in(rows: slice) -> None:
+        _fold_in_rows(counts.indptr[rows.start : rows.stop + 1], counts.indices, counts.data, profiles, mixes[rows])
+
+    in_parallel(fold_in, spans(len(mixes), _ROWS_AT_ONCE), n_jobs)
     return mixes[:, : priors.shape[1]]
 
 

@@ -221,9 +221,8 @@ class TopicTrackingModel(TopicModel):
 
     def _mix_centres(self, previous: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         returning = np.asarray(previous.any(axis=1))
-        return np.where(
-            returning[:, None], (1 - MIX_FLOOR) * previous + MIX_FLOOR * self.shares_, self.shares_
-        ), returning
+        carried = (1 - MIX_FLOOR) * previous + MIX_FLOOR * self.shares_
+        return np.where(returning[:, None], carried, self.shares_), returning
 
     def _record(self, alpha: np.ndarray, beta: np.ndarray, sweeps: int) -> None:
         self.alpha_, self.beta_ = np.vstack([self.alpha_, alpha]), np.vstack([self.beta_, beta])

@@ -11,8 +11,7 @@ from scipy.sparse import csr_array
 from topictrail.models.threads import in_parallel, spans
 from topictrail.models.ttm.blocks import Block, cut
 from topictrail.models.ttm.hyperparameters import count_tables
-from topictrail.models.ttm.rescaling import add_rows, move_prior, smoothed_rows
-from topictrail.models.ttm.sweeps import sweep_cvb0, sweep_gibbs, unassigned_tokens
+from topictrail.models.ttm.sweeps import add_rows, move_prior, smoothed_rows, sweep_cvb0, sweep_gibbs, unassigned_tokens
 from topictrail.models.vectors import padded, padded_rows, zero_rows
 
 _ROWS_AT_ONCE = 1024
@@ -110,10 +109,8 @@ class StepFit:
 
     def profile_estimates(self, activities: int) -> np.ndarray:
         """Equation 9: (activities, topics)."""
-        smoothed, centre = (
-            np.empty((activities, self.topics), np.float32),
-            np.ascontiguousarray(self.priors.profile_centre, np.float32),
-        )
+        smoothed = np.empty((activities, self.topics), np.float32)
+        centre = np.ascontiguousarray(self.priors.profile_centre, np.float32)
         places = np.full(activities, -1)
         places[self.columns] = np.arange(len(self.columns))
         sums = self._by_rows(
@@ -150,9 +147,7 @@ class StepFit:
         return in_parallel(work, spans(rows, 4 * _ROWS_AT_ONCE), self.options.n_jobs)
 
     def _add_hint(self, hint: np.ndarray, sign: int) -> None:
-        sums = self._by_rows(
-            lambda rows: add_rows(self.profiles[rows], hint, self.columns[rows], sign), len(self.columns)
-        )
+        sums = self._by_rows(lambda at: add_rows(self.profiles[at], hint, self.columns[at], sign), len(self.columns))
         self.totals[0, : self.topics] += np.sum(sums, axis=0)
 
     def _apply_priors(self) -> None:

@@ -1,6 +1,6 @@
-"""The two inner updates of the Topic Tracking Model: equation 12, sampled (Gibbs) or in expectation (CVB0).
+"""A step's kernels: equation 12, sampled (Gibbs) or in expectation (CVB0), and changes of prior between sweeps.
 
-Both sweep one block. `mixes` (sessions x topics), `profiles` (activities x topics) and `totals` (1 x topics)
+Both sweeps take one block. `mixes` (sessions x topics), `profiles` (activities x topics) and `totals` (1 x topics)
 hold counts plus their priors, which are the three factors of equation 12. Both return the summed log of that
 equation's normaliser over a sample of pairs, and the sample's size, from which convergence is judged.
 """
@@ -144,3 +144,39 @@ def sweep_gibbs(
             profiles[activity, new] += _ONE
             totals[0, new] += _ONE
     return log_likelihood, sampled
+
+
+@kernel
+def move_prior(smoothed: np.ndarray, old: np.ndarray, new: np.ndarray) -> None:
+    """Replace the `old` prior in counts plus priors by the `new` one. A prior of one row serves every row."""
+    for row in range(len(smoothed)):
+        for topic in range(0, smoothed.shape[1], LANES):
+            change = load(new, min(row, len(new) - 1), topic) - load(old, min(row, len(old) - 1), topic)
+            store(smoothed, row, topic, load(smoothed, row, topic) + change)
+
+
+@kernel
+def add_rows(target: np.ndarray, source: np.ndarray, rows: np.ndarray, sign: int) -> np.ndarray:
+    """`target += sign * source[rows]`. Returns what that added to each column."""
+    sums = np.zeros(source.shape[1])
+    for place in range(len(rows)):
+        row = np.uint64(rows[place])
+        for topic in range(source.shape[1]):
+            added = np.float32(sign) * source[row, topic]
+            target[place, topic] += added
+            sums[topic] += added
+    return sums
+
+
+@kernel
+def smoothed_rows(
+    profiles: np.ndarray, places: np.ndarray, centre: np.ndarray, beta: np.ndarray, result: np.ndarray
+) -> np.ndarray:
+    """Fill `result` from the `places` in `profiles`, or with the prior alone for -1. Returns its columns' sums."""
+    sums = np.zeros(result.shape[1])
+    for row in range(len(result)):
+        own, place, seen = min(row, len(centre) - 1), max(places[row], 0), np.float32(places[row] >= 0)
+        for topic in range(result.shape[1]):
+            result[row, topic] = max(seen * profiles[place, topic], centre[own, topic] * beta[0, topic])
+            sums[topic] += result[row, topic]
+    return sums

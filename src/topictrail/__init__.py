@@ -1,36 +1,28 @@
 """Shoppers' intents, purchase predictions and themes, from a shop's logs and documents."""
+# ruff: noqa: F401 - the names are exported, and imported here for type checkers
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from topictrail.errors import InputError
 
 if TYPE_CHECKING:
     from topictrail.api.releases import open_release
     from topictrail.api.scores import score_events
     from topictrail.api.tracking import track_intents, track_themes
-    from topictrail.errors import InputError
     from topictrail.models.ita.model import IndependentTopicAnalysis
     from topictrail.models.ttm.model import TopicTrackingModel
-
-__all__ = [
-    "IndependentTopicAnalysis",
-    "InputError",
-    "TopicTrackingModel",
-    "open_release",
-    "score_events",
-    "track_intents",
-    "track_themes",
-]
 
 # Loaded on first use, so that `--help` waits for neither numba nor scikit-learn.
 _HOMES = {
     "IndependentTopicAnalysis": "models.ita.model",
-    "InputError": "errors",
     "TopicTrackingModel": "models.ttm.model",
     "open_release": "api.releases",
     "score_events": "api.scores",
     "track_intents": "api.tracking",
     "track_themes": "api.tracking",
 }
+__all__ = ["InputError", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -61,12 +61,8 @@ class Simulation(NamedTuple):
 
 
 def section_names(count: int) -> pl.Series:
-    return pl.Series(
-        [
-            _SECTIONS[n % len(_SECTIONS)] + (f"-{n // len(_SECTIONS)}" if n >= len(_SECTIONS) else "")
-            for n in range(count)
-        ]
-    )
+    places = (divmod(number, len(_SECTIONS)) for number in range(count))
+    return pl.Series([_SECTIONS[place] + (f"-{round}" if round else "") for round, place in places])
 
 
 def simulate(shop: SimulatedShop) -> Simulation:
@@ -111,21 +107,13 @@ def simulate(shop: SimulatedShop) -> Simulation:
         }
     )
     browsing = views.filter(pl.col("kind") != _ORDER)
-    assets = browsing.sample(fraction=shop.assets, with_replacement=True, seed=shop.seed).with_columns(
-        kind=pl.lit(_ASSET, pl.Int8)
-    )
-    crawls = browsing.sample(fraction=shop.crawlers, with_replacement=True, seed=shop.seed + 1).with_columns(
-        visitor=pl.lit(-1, pl.Int32)
-    )
-    requests = (
-        pl.concat([views, assets, crawls])
-        .filter(pl.col("second") < shop.days * 86_400)
-        .sort("second", maintain_order=True)
-    )
+    assets = browsing.sample(fraction=shop.assets, with_replacement=True, seed=shop.seed)
+    crawls = browsing.sample(fraction=shop.crawlers, with_replacement=True, seed=shop.seed + 1)
+    others = assets.with_columns(kind=pl.lit(_ASSET, pl.Int8)), crawls.with_columns(visitor=pl.lit(-1, pl.Int32))
+    end = shop.days * 86_400
+    requests = pl.concat([views, *others]).filter(pl.col("second") < end).sort("second", maintain_order=True)
     truth = pl.DataFrame({"visitor": owner, "start": start, "intent": intent, "steps_left": steps_left, "buyer": buyer})
-    truth = truth.select("visitor", _time("start"), "intent", pl.when("buyer").then("steps_left")).filter(
-        start < shop.days * 86_400
-    )
+    truth = truth.select("visitor", _time("start"), "intent", pl.when("buyer").then("steps_left")).filter(start < end)
     return Simulation(requests, truth, shop)
 
 

@@ -11,8 +11,7 @@ from topictrail.readers.times import microseconds
 from topictrail.settings import ShopSettings
 from topictrail.shop.intents import IntentsRecord
 from topictrail.shop.parsing import InputFile
-from topictrail.shop.preparation import prepare
-from topictrail.shop.scratch import scratch_store
+from topictrail.shop.preparation import prepare, scratch_store
 from topictrail.topics.themes import ThemesRecord
 from topictrail.workspace.folder import Workspace
 

@@ -11,18 +11,17 @@ from topictrail.readers.paths import find_files
 from topictrail.readers.tables.visitor_lists import read_visitors
 from topictrail.settings import ShopSettings
 from topictrail.workspace.folder import Workspace
-
-_RANKS = ("", "_2", "_3")
+from topictrail.workspace.summary import RANK_SUFFIXES
 
 
 def build_audience(workspace: Workspace, selection: Selection) -> pl.DataFrame:
     release = workspace.published("shop")
     scores, chance = release.scan("scores"), pl.col("purchase_probability")
     if selection.category is not None:
-        matches = [pl.col(f"category{rank}").str.to_lowercase() == selection.category.lower() for rank in _RANKS]
+        matches = [pl.col(f"category{rank}").str.to_lowercase() == selection.category.lower() for rank in RANK_SUFFIXES]
         scores = scores.filter(pl.any_horizontal(matches)).with_columns(
             pl.coalesce(
-                pl.when(match).then(f"{name}{rank}") for match, rank in zip(matches, _RANKS, strict=True)
+                pl.when(match).then(f"{name}{rank}") for match, rank in zip(matches, RANK_SUFFIXES, strict=True)
             ).alias(name)
             for name in ("category", "category_probability")
         )
@@ -39,24 +38,20 @@ def build_audience(workspace: Workspace, selection: Selection) -> pl.DataFrame:
             )
     if selection.intent is not None:
         if selection.intent not in (ids := release.table("intents")["intent"]):
-            raise InputError(
-                f"There is no intent {selection.intent}. The intents are: {', '.join(map(str, ids)) or 'none'}."
-            )
+            listed = ", ".join(map(str, ids)) or "none"
+            raise InputError(f"There is no intent {selection.intent}. The intents are: {listed}.")
         scores = scores.filter(intent=selection.intent)
 
     since = release.shop.as_of - timedelta(selection.exclude_buyers_days)
     left_out = release.table("orders").filter(pl.col("time") > since)["visitor"]
     for path in find_files([selection.suppress]) if selection.suppress else ():
         left_out = pl.concat([left_out, read_visitors(path, workspace.settings(ShopSettings))])
-    scores = scores.filter(
-        pl.col("purchase_probability") >= selection.min_probability, ~pl.col("visitor").is_in(left_out.implode())
-    )
+    likely = pl.col("purchase_probability") >= selection.min_probability
+    scores = scores.filter(likely, ~pl.col("visitor").is_in(left_out.implode()))
     ranked = scores.sort(chance, "visitor", descending=[True, False]).head(selection.top or 2**32 - 1).collect()
 
     # Not the hash that partitions visitors, and not keyed: a rebuilt workspace must keep its control group.
-    draws = pl.Series(
-        [xxh3_64_intdigest(visitor.encode(), seed=1) for visitor in ranked["visitor"].to_list()], dtype=pl.UInt64
-    )
+    draws = pl.Series([xxh3_64_intdigest(id.encode(), seed=1) for id in ranked["visitor"].to_list()], dtype=pl.UInt64)
     names = release.table("intents").select("intent", intent_name="name")
     columns = ("visitor", "purchase_probability", "category", "category_probability", "intent", "intent_name", "reason")
     named = ranked.join(names, on="intent", how="left", maintain_order="left")

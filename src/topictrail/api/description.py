@@ -51,51 +51,34 @@ def describe(inspection: Inspection, files: list[Path], is_whole: bool, settings
         pages = Pages.load(inspection.shop.pages).columns("url", "hits").drop_nulls()
         shapes = pages.group_by(shape=_shape(pl.col("url"))).agg(pl.col("hits").sum())
         shapes = shapes.sort("hits", "shape", descending=[True, False]).head(12)
-        lines += ["Commonest URL shapes:"] * bool(len(shapes)) + [
-            f"  {hits:>10,}  {shape}" for shape, hits in shapes.rows()
-        ]
+        lines += ["Commonest URL shapes:"] * bool(len(shapes))
+        lines += [f"  {hits:>10,}  {shape}" for shape, hits in shapes.rows()]
         likely = _likely_patterns(pages) if any(source.is_log for source in sources) or not counted.purchases else {}
-    lines += [
-        f"Likely {name.removesuffix('_url')} URL: {pattern} (hits: {hits:,})"
-        for name, (pattern, hits) in likely.items()
-    ]
+    for name, (pattern, hits) in likely.items():
+        lines.append(f"Likely {name.removesuffix('_url')} URL: {pattern} (hits: {hits:,})")
     return "\n".join([*lines, "", *_config(likely, unknown if "GA4" not in formats else [], settings)])
 
 
 def _zone(path: Path, settings: ShopSettings) -> str:
-    offsets = sorted(
-        set(re.findall(r"\d\d:\d\d:\d\d(?:\.\d+)? ?([-+]\d\d:?\d\d|Z|UTC)", sniff(path, settings.encoding)[1]))
-    )
-    return (
-        f"Written with the zone {', '.join(offsets[:4])}."
-        if offsets
-        else f"Times with no zone are taken as {settings.timezone}."
-    )
+    _, head = sniff(path, settings.encoding)
+    if offsets := sorted(set(re.findall(r"\d\d:\d\d:\d\d(?:\.\d+)? ?([-+]\d\d:?\d\d|Z|UTC)", head))):
+        return f"Written with the zone {', '.join(offsets[:4])}."
+    return f"Times with no zone are taken as {settings.timezone}."
 
 
 def _shape(url: pl.Expr) -> pl.Expr:
-    path = (
-        url.str.replace(r"\?.*", "")
-        .str.replace_all(r"/[^/]*[\d%][^/]*", "/*")
-        .str.replace(r"^((?:/[^/]+){2})/.+", "$1/…")
-    )
-    return path + url.str.extract(r"(\?[\w-]+=)").fill_null("")
+    """Cut a URL down to two folders and its first parameter, with a star for each folder that looks like an id."""
+    path = url.str.replace(r"\?.*", "").str.replace_all(r"/[^/]*[\d%][^/]*", "/*")
+    return path.str.replace(r"^((?:/[^/]+){2})/.+", "$1/…") + url.str.extract(r"(\?[\w-]+=)").fill_null("")
 
 
 def _likely_patterns(pages: pl.DataFrame) -> dict[str, tuple[str, int]]:
     likely = {}
     for setting, pattern in _LIKELY.items():
-        stem = (
-            pl.col("url")
-            .str.extract(f"(?i)^([^?]*?(?:{pattern})[a-z]*)")
-            .str.replace_all(r"[.?+*()\[\]{}|^$\\]", r"\$0")
-        )
-        found = (
-            pages.group_by(stem=stem.str.replace_all(r"/[^/]*\d{2}[^/]*/", "/[^/]+/"))
-            .agg(pl.col("hits").sum())
-            .drop_nulls()
-        )
-        if len(found):
+        stem = pl.col("url").str.extract(f"(?i)^([^?]*?(?:{pattern})[a-z]*)")
+        escaped = stem.str.replace_all(r"[.?+*()\[\]{}|^$\\]", r"\$0")
+        general = escaped.str.replace_all(r"/[^/]*\d{2}[^/]*/", "/[^/]+/")
+        if len(found := pages.group_by(stem=general).agg(pl.col("hits").sum()).drop_nulls()):
             best, hits = found.sort("hits", "stem", descending=[True, False]).row(0)
             likely[setting] = (f"^{best}", hits)
     return likely
@@ -114,10 +97,8 @@ def _config(likely: dict[str, tuple[str, int]], unknown_events: list[str], setti
     for setting in dict.fromkeys([*likely, *examples]):
         chosen = changed.get(setting) or likely.get(setting, [None])[0]
         yield f"# {ShopSettings.model_fields[setting].description}"
-        yield (
-            f"{'' if chosen else '# '}{setting} = "
-            f"{json.dumps(chosen or examples[setting], ensure_ascii=False, default=str)}"
-        )
+        value = json.dumps(chosen or examples[setting], ensure_ascii=False, default=str)
+        yield f"{'' if chosen else '# '}{setting} = {value}"
     if unknown_events:
         yield from ("", "# Each may be view, search, cart or purchase.", "# [event_names]")
         yield from (f'# {json.dumps(name, ensure_ascii=False)} = "view"' for name in unknown_events)

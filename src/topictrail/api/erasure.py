@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from topictrail.events.identity import stable_hash
-from topictrail.report.publishing import present, republish
+from topictrail.report.publishing import republish, write_report
 from topictrail.settings import ShopSettings
 from topictrail.shop.themes import without_visitors
 from topictrail.workspace.atomic import remove, replacing
@@ -29,12 +29,8 @@ def forget(workspace: Workspace, visitors: list[str]) -> int:
 
         for result in list(workspace.cache.iterdir()):
             remove(result)
-        stored = {
-            batch.key: batch
-            for release in releases
-            for source in release.state.store.sources
-            for batch in source.batches
-        }
+        sources = (source for release in releases for source in release.state.store.sources)
+        stored = {batch.key: batch for source in sources for batch in source.batches}
         cleaned = {key: cleaned_batch(workspace, batch) for key, batch in stored.items()}
         erased = sum(batch.kept - cleaned[key].kept for key, batch in stored.items())
         for release in releases:
@@ -66,13 +62,11 @@ def _clean_release(
             rewrite(path, read(path).clear())
     store = release.state.store
     sources = [source.replace(batches=[cleaned[batch.key] for batch in source.batches]) for source in store.sources]
-    release.state.replace(store=store.replace(sources=sources, erased_rows=store.erased_rows + erased)).save(
-        release.path / "state.json"
-    )
+    store = store.replace(sources=sources, erased_rows=store.erased_rows + erased)
+    release.state.replace(store=store).save(release.path / "state.json")
 
     tables = {"visitors": "scores", "sessions": "sessions", "orders": "orders", "sequences": "orders"}
     counts = {name: release.scan(table).select(pl.len()).collect().item() for name, table in tables.items()}
     rows, kept = release.summary.rows, release.scan("sessions").select(pl.col("events").sum()).collect().item()
-    present(
-        workspace, release.path, release.summary.replace(rows=rows.without({"forgotten": rows.kept - kept}), **counts)
-    )
+    summary = release.summary.replace(rows=rows.without({"forgotten": rows.kept - kept}), **counts)
+    write_report(workspace, release.path, summary)

@@ -19,8 +19,7 @@ from topictrail.settings import ShopSettings
 from topictrail.shop.event_arrays import EventArrays
 from topictrail.shop.pages import Pages
 from topictrail.shop.parsing import InputFile
-from topictrail.shop.preparation import ShopSessions, prepare_sessions
-from topictrail.shop.scratch import scratch_store
+from topictrail.shop.preparation import ShopSessions, prepare_sessions, scratch_store
 from topictrail.workspace.batches import dropped_rows
 from topictrail.workspace.files import read, scan
 from topictrail.workspace.folder import Workspace
@@ -48,9 +47,8 @@ class Inspection:
 
     def dropped(self) -> pl.DataFrame:
         partitions = self.shop.partitions if self.shop else []
-        return dropped_rows(
-            self.folder, self.store, (scan(part / "dropped_with_sessions.parquet") for part in partitions)
-        )
+        later = (scan(part / "dropped_with_sessions.parquet") for part in partitions)
+        return dropped_rows(self.folder, self.store, later)
 
     def events(self) -> pl.DataFrame:
         """Return the kept events in order of time, each with its activities."""
@@ -60,9 +58,7 @@ class Inspection:
         matrix = pages.matrix().tocoo()
         rows = pl.DataFrame({"page": matrix.row.astype(np.uint32), "activities": pages.terms.gather(matrix.col)})
         described = pages.columns("url").with_row_index("page")
-        described = described.join(
-            rows.group_by("page").agg("activities"), on="page", how="left", maintain_order="left"
-        )
+        described = described.join(rows.group_by("page").agg("activities"), "page", "left", maintain_order="left")
         parts = []
         for partition in self.shop.partitions:
             events, visitors = EventArrays.load(partition), read(partition / "visitors.parquet")["visitor"]
@@ -111,7 +107,6 @@ def _head(path: Path, copy: Path, files: int, settings: ShopSettings) -> Path:
             rows.write_parquet(copy, compression="lz4")
     elif container in ("text", "json lines") and len(start := list(islice(chunks(path, size=most), 2))) > 1:
         end = start[0].rfind(b"\n") + 1
-        copy.write_bytes(
-            start[0][: end + (start[0][end : end + 1] == b"\0")]
-        )  # UTF-16 has a second byte to its line break.
+        end += start[0][end : end + 1] == b"\0"  # UTF-16 has a second byte to its line break.
+        copy.write_bytes(start[0][:end])
     return copy if copy.exists() else path

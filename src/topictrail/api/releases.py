@@ -37,9 +37,8 @@ class OpenRelease:
 
     def dropped_rows(self) -> pl.DataFrame:
         """Return the `file`, `line` and `reason` of every row of a shop's input that was dropped."""
-        return dropped_rows(
-            self.path.parents[1] / "store", self._release.state.store, [self.scan("dropped_with_sessions")]
-        )
+        folder = Workspace(self.path.parents[1]).store
+        return dropped_rows(folder, self._release.state.store, [self.scan("dropped_with_sessions")])
 
 
 def open_release(workspace: str | Path, number: int | None = None) -> OpenRelease:

@@ -9,13 +9,12 @@ from typing import Any
 import polars as pl
 
 from topictrail.errors import InputError
-from topictrail.prediction.scoring import score_visitors
+from topictrail.prediction.predictor import score_visitors
 from topictrail.readers.paths import find_files
 from topictrail.settings import Changes, ShopSettings
 from topictrail.shop import guards
 from topictrail.shop.parsing import InputFile
-from topictrail.shop.preparation import prepare_sessions
-from topictrail.shop.scratch import scratch_store
+from topictrail.shop.preparation import prepare_sessions, scratch_store
 from topictrail.workspace.files import scan
 from topictrail.workspace.folder import Workspace
 from topictrail.workspace.summary import Prediction

@@ -3,7 +3,8 @@
 from typing import Literal
 
 from topictrail.cli.options import DEFAULT_WORKSPACE, WorkspaceOption
-from topictrail.cli.printing import say
+from topictrail.report.wording import say
+from topictrail.workspace.folder import Workspace
 
 
 def name(
@@ -17,7 +18,6 @@ def name(
         name: "" brings back the suggested name.
     """
     from topictrail.api.naming import name_topic
-    from topictrail.workspace.folder import Workspace
 
     release = name_topic(Workspace.at(workspace), topic, id, name)
     say(f"Named {topic} {id} in release {release.number}.")
@@ -32,8 +32,6 @@ def rollback(
         release: Its number. By default, the one before the latest.
         discard: Also delete later releases and the rows that they read, as after reading a wrong file.
     """
-    from topictrail.workspace.folder import Workspace
-
     target, changes = Workspace.at(workspace).roll_back(release, discard)
     say("\n".join([*changes, f"Release {target.number} is the latest again."]))
 
@@ -45,7 +43,6 @@ def forget(visitor: str, /, *more: str, workspace: WorkspaceOption = DEFAULT_WOR
         visitor: An id, as in the tables.
     """
     from topictrail.api import erasure
-    from topictrail.workspace.folder import Workspace
 
     rows = erasure.forget(Workspace.at(workspace), [visitor, *more])
     found = f"Erased {rows:,} stored rows." if rows else "No stored row has that id: check its spelling."

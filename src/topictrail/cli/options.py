@@ -13,22 +13,27 @@ WorkspaceOption = Annotated[
     Path, Parameter(name=["--workspace", "-w"], help="The folder that holds the state and results.")
 ]
 ConfigOption = Annotated[Path | None, Parameter(help="A TOML file of settings.")]
-Flattened = Parameter(
-    name="*", group='Settings (the workspace keeps them; "" brings back a default)', negative_bool="no-", negative=None
-)
+_GROUP = 'Settings (the workspace keeps them; "" brings back a default)'
+
+
+def _table(_: Any, tokens: Any) -> Any:
+    """Read `--columns.time When` as a dictionary, and leave `--columns ""` as text."""
+    return {key: given[-1].value for key, given in tokens.items()} if isinstance(tokens, dict) else tokens[-1].value
+
+
+_SHAPES: dict[Any, Any] = {list: (list[str], None), dict: (dict[str, str], _table), bool: (bool, None)}
 
 
 def _flags(kind: type[Settings]) -> Any:
     """Make a dataclass with one flag a setting. Values stay text, for the settings' own model to check."""
     fields = []
     for name, field in kind.model_fields.items():
-        shapes: dict[Any, Any] = {list: list[str], dict: dict[str, str] | str, bool: bool}
-        shape = shapes.get(get_origin(field.annotation) or field.annotation, str)
+        shape, converter = _SHAPES.get(get_origin(field.annotation) or field.annotation, (str, None))
         default = "" if is_blank(field.default) else f" [default: {shown(field.default)}]"
-        fields.append(
-            (name, Annotated[shape | None, Parameter(help=f"{field.description}{default}", metavar="VALUE")], None)
-        )
-    return make_dataclass(f"{kind.__name__}Flags", fields, kw_only=True, namespace={"__module__": __name__})
+        parameter = Parameter(help=f"{field.description}{default}", metavar="VALUE", converter=converter)
+        fields.append((name, Annotated[shape | None, parameter], None))
+    flags = make_dataclass(f"{kind.__name__}Flags", fields, kw_only=True, namespace={"__module__": __name__})
+    return Annotated[flags | None, Parameter(name="*", group=_GROUP, negative_bool="no-", negative=None)]
 
 
 ShopFlags, DocumentFlags = _flags(ShopSettings), _flags(DocumentSettings)

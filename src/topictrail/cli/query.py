@@ -7,11 +7,11 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from topictrail.api.selection import Selection
-from topictrail.cli.options import DEFAULT_WORKSPACE, ConfigOption, Flattened, ShopFlags, WorkspaceOption, named_changes
-from topictrail.cli.printing import say
+from topictrail.cli.options import DEFAULT_WORKSPACE, ConfigOption, ShopFlags, WorkspaceOption, named_changes
 from topictrail.readers.paths import find_files
-from topictrail.report.wording import counted
+from topictrail.report.wording import counted, say
 from topictrail.settings import ShopSettings
+from topictrail.workspace.folder import Workspace
 
 
 def inspect(
@@ -23,7 +23,7 @@ def inspect(
     dropped: Path | None = None,
     workspace: Path | None = None,
     config: ConfigOption = None,
-    settings: Annotated[ShopFlags | None, Flattened] = None,
+    settings: ShopFlags = None,
 ) -> None:
     """Say what the input holds, from a sample, and propose a config.
 
@@ -37,12 +37,10 @@ def inspect(
     from topictrail.api.description import describe
     from topictrail.api.exports import check_target, export
     from topictrail.api.inspection import Inspection, inspected, sampled
-    from topictrail.workspace.folder import Workspace
 
     files, like = find_files([input, *more]), Workspace.at(workspace) if workspace else None
-    chosen = (like.settings(ShopSettings) if like else ShopSettings()).updated(
-        named_changes(ShopSettings, config, settings)
-    )
+    kept = like.settings(ShopSettings) if like else ShopSettings()
+    chosen = kept.updated(named_changes(ShopSettings, config, settings))
     exports = {path: table for path, table in ((to, Inspection.events), (dropped, Inspection.dropped)) if path}
     for path in exports:
         check_target(path, files)
@@ -74,12 +72,10 @@ def score(
     """
     from topictrail.api.exports import check_target, export
     from topictrail.api.scores import score_files
-    from topictrail.workspace.folder import Workspace
 
     check_target(to, find_files([input, *more]))
-    export(
-        scores := score_files([input, *more], Workspace.at(workspace), as_of, named_changes(ShopSettings, config)), to
-    )
+    scores = score_files([input, *more], Workspace.at(workspace), as_of, named_changes(ShopSettings, config))
+    export(scores, to)
     say(f"Visitors scored: {len(scores):,}. Written to {to}")
 
 
@@ -96,7 +92,6 @@ def audience(
     """
     from topictrail.api.audience import build_audience
     from topictrail.api.exports import check_target, export
-    from topictrail.workspace.folder import Workspace
 
     selection = selection or Selection()
     check_target(to, [selection.suppress] if selection.suppress else [])
@@ -121,12 +116,5 @@ def serve(
         token: Requests must then send `Authorization: Bearer TOKEN`.
     """
     from topictrail.service import app
-    from topictrail.workspace.folder import Workspace
 
-    app.serve(
-        Workspace.at(workspace),
-        host,
-        port,
-        token,
-        lambda address: print(f"Serving at {address} (try {address}/docs)", flush=True),
-    )
+    app.serve(Workspace.at(workspace), host, port, token, lambda url: say(f"Serving at {url} (try {url}/docs)"))

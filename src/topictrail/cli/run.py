@@ -1,31 +1,26 @@
 """Commands that run the flows."""
 
 from pathlib import Path
-from typing import Annotated
 
 from topictrail.cli.options import (
     DEFAULT_WORKSPACE,
     ConfigOption,
     DocumentFlags,
-    Flattened,
     ShopFlags,
     WorkspaceOption,
     named_changes,
 )
-from topictrail.cli.printing import say
 from topictrail.errors import InputError
+from topictrail.report.wording import say
 from topictrail.settings import Changes, DocumentSettings, ShopSettings, WorkspaceSettings
+from topictrail.workspace.folder import Workspace
 
 
 def demo(
-    *,
-    workspace: WorkspaceOption = Path("topictrail-demo"),
-    config: ConfigOption = None,
-    settings: Annotated[ShopFlags | None, Flattened] = None,
+    *, workspace: WorkspaceOption = Path("topictrail-demo"), config: ConfigOption = None, settings: ShopFlags = None
 ) -> None:
     """Simulate a shop's access logs, and run everything on them."""
     from topictrail import simulator
-    from topictrail.workspace.folder import Workspace
 
     changes, folder = named_changes(ShopSettings, config, settings), Workspace.at(workspace)
     data = folder.path / "simulated"
@@ -48,7 +43,7 @@ def run(
     config: ConfigOption = None,
     refit: bool = False,
     force: bool = False,
-    settings: Annotated[ShopFlags | None, Flattened] = None,
+    settings: ShopFlags = None,
 ) -> None:
     """Turn a shop's logs into intents, themes and scores. Run again, it adds what is new.
 
@@ -65,7 +60,7 @@ def themes(
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     config: ConfigOption = None,
     refit: bool = False,
-    settings: Annotated[DocumentFlags | None, Flattened] = None,
+    settings: DocumentFlags = None,
 ) -> None:
     """Find the themes of documents. Run again, it updates them.
 
@@ -102,7 +97,6 @@ def schedule(
         port: Of the server, on 127.0.0.1. Not used if PREFECT_API_URL names your own.
     """
     from topictrail.flows.deployments import Job, scheduled_inputs, serve_deployments
-    from topictrail.workspace.folder import Workspace
 
     def job(kind: type[WorkspaceSettings], path: Path | str, given: list[str], file: Path | None, when: str) -> Job:
         folder = Workspace.at(path)

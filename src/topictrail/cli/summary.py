@@ -16,9 +16,8 @@ def describe_run(outcome: RunOutcome) -> Iterator[str]:
     summary, tables = Release(path).summary, Artifacts.load(path / "artifacts.json").tables
     counts = ", ".join(counted(count, name) for name, count in summary.counts.items())
     dropped = ", ".join(f"{count:,} {reason}" for reason, count in summary.rows.dropped.items())
-    yield (
-        f"Release {summary.release}: {counts}" if is_new else f"Nothing new. Release {summary.release} stands: {counts}"
-    )
+    number = summary.release
+    yield f"Release {number}: {counts}" if is_new else f"Nothing new. Release {number} stands: {counts}"
     yield f"Rows: {summary.rows.read:,} read, {summary.rows.kept:,} kept" + (f"; dropped {dropped}" if dropped else "")
     for topic, heading in _HEADINGS.items():
         if rows := tables[f"{topic}s"].rows if f"{topic}s" in tables else []:

@@ -64,17 +64,13 @@ def read_documents(
         raise InputError(f"{files[0].path}: {cause}. It needs the columns id and text, or [columns] in a config.")
 
     rows = rows.filter(pl.col("dropped").is_null()).drop("dropped")
-    rows = rows.with_columns(
-        digest=pl.Series([*map(xxh3_64_intdigest, rows["text"].cast(pl.Binary).to_list())], dtype=pl.UInt64)
-    )
+    digests = [*map(xxh3_64_intdigest, rows["text"].cast(pl.Binary).to_list())]
+    rows = rows.with_columns(digest=pl.Series(digests, dtype=pl.UInt64))
     known = current(previous, "id", "digest", "time") if previous else rows.clear().select("id", "digest", "time")
     rows, owners = _with_own_ids(rows, known, before.owners)
     read = len(rows)
-    rows = (
-        rows.join(_superseded(previous), on=["id", "digest", "table"], how="anti", maintain_order="left")
-        if previous
-        else rows
-    )
+    if previous:
+        rows = rows.join(_superseded(previous), on=["id", "digest", "table"], how="anti", maintain_order="left")
     new = rows.unique("id", keep="last", maintain_order=True)
     new = new.join(known, on=["id", "digest", "time"], how="anti", nulls_equal=True, maintain_order="left")
     new = new.with_columns(replaces=pl.col("id").is_in(known["id"].implode()))
@@ -85,13 +81,11 @@ def read_documents(
     for part in parts(previous) if previous else ():
         link(part, out / part.name)
     if len(new):
-        new.write_parquet(
-            out / f"part-{stored:06}.parquet", compression="lz4", statistics=False, row_group_size=_ROWS_IN_A_GROUP
-        )
+        part = out / f"part-{stored:06}.parquet"
+        new.write_parquet(part, compression="lz4", statistics=False, row_group_size=_ROWS_IN_A_GROUP)
     if not parts(out):
-        raise InputError(
-            f"{files[0].path if files else 'The input'}: it holds no usable document ({', '.join(dropped)})."
-        )
+        where = files[0].path if files else "The input"
+        raise InputError(f"{where}: it holds no usable document ({', '.join(dropped)}).")
     return CorpusRecord(
         settings=settings,
         seen=(before.seen if before.settings == settings else {}) | {file.path: file.signature for file in files},

@@ -56,10 +56,8 @@ def count_terms(
 
 def load_counts(counted: TaskResult[CountsRecord]) -> tuple[csr_array, pl.Series]:
     """Return one row of counts for each stored document, replaced ones included, and the terms."""
-    terms, stored = (
-        read(counted / "terms.parquet")["term"],
-        list(map(load_npz, sorted(counted.path.glob("counts-*.npz")))),
-    )
+    terms = read(counted / "terms.parquet")["term"]
+    stored = list(map(load_npz, sorted(counted.path.glob("counts-*.npz"))))
     for counts in stored:
         counts.resize((counts.shape[0], len(terms)))
     return vstack(stored, format="csr"), terms

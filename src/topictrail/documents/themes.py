@@ -9,14 +9,13 @@ from scipy.sparse import csr_array
 from topictrail.documents.corpus import CorpusRecord, current, parts
 from topictrail.documents.counts import CountsRecord, load_counts
 from topictrail.errors import InputError
-from topictrail.models.sparse import commonest, non_empty, rows_holding
+from topictrail.models.sparse import commonest, document_frequencies, non_empty
 from topictrail.readers.times import microseconds
 from topictrail.settings import DocumentThemeSettings
-from topictrail.topics.theme_plans import SAMPLE, fading, plan_fit, starting_model
-from topictrail.topics.theme_updates import advance
+from topictrail.topics.theme_updates import SAMPLE, extract_themes, fading, plan_fit, starting_model
 from topictrail.topics.themes import Themes, ThemesRecord, write_themes
 from topictrail.workspace.cache import TaskResult
-from topictrail.workspace.clock import count_days, present
+from topictrail.workspace.clock import count_days, end_of_data
 from topictrail.workspace.files import scan
 from topictrail.workspace.policy import Reason
 
@@ -38,14 +37,12 @@ def update_themes(
     stored, terms = load_counts(counted)
     taken = previous.record.rows if previous and not reason else 0
     # An update keeps the weighting that its model began with, when the collection held only its first documents.
-    if (
-        settings.weighting == "auto"
-        and scan(parts(corpus.path)).head(taken or stored.shape[0]).select(pl.col("counted").all()).collect().item()
-    ):
+    first = scan(parts(corpus.path)).head(taken or stored.shape[0])
+    if settings.weighting == "auto" and first.select(pl.col("counted").all()).collect().item():
         settings = settings.updated({"weighting": "paper"})
     counts, terms = _modelled(stored[documents["row"].to_numpy()], terms, settings)
 
-    as_of = present([count_days(documents["time"])])
+    as_of = end_of_data([count_days(documents["time"])])
     ages = ((microseconds(as_of) if as_of else 0) - documents["time"].to_physical()).fill_null(0).to_numpy()
     sampled = np.linspace(0, len(documents) - 1, min(len(documents), SAMPLE)).round().astype(int)
     sample = counts[sampled]
@@ -54,7 +51,7 @@ def update_themes(
     new = np.flatnonzero(((documents["row"] >= taken) & ~documents["replaces"] | plan.afresh).to_numpy())
     model, earlier = starting_model(previous, plan, terms, settings)
     model.partial_fit(counts[new], sample_weight=fading(ages[new], settings))
-    themes, record = advance(model, earlier, plan, terms, sample, next_id)
+    themes, record = extract_themes(model, earlier, plan, terms, sample, next_id)
 
     labelled = documents.hstack(themes.assign(counts)).rename({"id": "document"})
     labelled.select("document", "theme", "weight", "time").write_parquet(out / "document_themes.parquet")
@@ -65,7 +62,7 @@ def update_themes(
 
 def _modelled(counts: csr_array, terms: pl.Series, settings: DocumentThemeSettings) -> tuple[csr_array, pl.Series]:
     """Return the counts of the terms that the themes use, and those terms."""
-    frequencies = rows_holding(counts)
+    frequencies = document_frequencies(counts)
     if settings.weighting != "paper" and counts.shape[0] >= 50:
         # A word in one document relates it to no other. It enters once a second has it.
         frequencies *= frequencies > 1
@@ -87,8 +84,7 @@ def _examples(labelled: pl.DataFrame, themes: Themes, counts: csr_array, corpus:
     best = typical.drop_nulls("theme").sort("theme", "typical", "row", descending=[False, True, False])
     best = best.group_by("theme", maintain_order=True).head(4 * _EXAMPLES)
     texts = scan(parts(corpus), row_index_name="row").filter(pl.col("row").is_in(best["row"].implode()))
-    excerpts = texts.select(
-        "row", pl.col("text").str.head(4 * _EXCERPT).str.replace_all(r"\s+", " ").str.head(_EXCERPT)
-    ).collect()
+    excerpt = pl.col("text").str.head(4 * _EXCERPT).str.replace_all(r"\s+", " ").str.head(_EXCERPT)
+    excerpts = texts.select("row", excerpt).collect()
     distinct = best.join(excerpts, on="row", maintain_order="left").unique("text", keep="first", maintain_order=True)
     return distinct.group_by("theme", maintain_order=True).head(_EXAMPLES).select("theme", "document", "weight", "text")

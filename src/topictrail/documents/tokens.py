@@ -86,9 +86,7 @@ def recognise_languages(frequencies: dict[str, float]) -> list[str]:
     """Return the languages whose stop words make up a fair share of the text, commonest first."""
     left, total, found = dict(frequencies), sum(frequencies.values()), list[str]()
     while True:
-        coverage = {
-            language: sum(left.get(word, 0) for word in stop_words(language)) for language in _COMMON_LANGUAGES.split()
-        }
+        coverage = {code: sum(left.get(word, 0) for word in stop_words(code)) for code in _COMMON_LANGUAGES.split()}
         best = max(coverage, key=coverage.__getitem__)
         if coverage[best] <= _LEAST_COVERAGE * total:
             return found or ["en"]

@@ -27,15 +27,11 @@ _LONGEST = 120
 def activity_rows(pages: pl.DataFrame, url_encoding: str) -> pl.DataFrame:
     """Return one row for each `page` (its position) and `activity`, in the order that the page has them."""
     numbered = pages.select(PAGE_FIELDS).with_row_index("page")
-    pieces = numbered.select(
-        "page", value=pl.col("url").str.extract_all(_PIECE).list.head(4 * limits.ACTIVITIES_IN_AN_EVENT)
-    )
-    parts = [_expanded(pieces.explode("value"), partial(_from_piece, url_encoding))]
-    parts += [
-        _expanded(numbered.select("page", value=name), partial(_from_field, name))
-        for name in PAGE_FIELDS[1:]
-        if pages[name].count()
-    ]
+    pieces = pl.col("url").str.extract_all(_PIECE).list.head(4 * limits.ACTIVITIES_IN_AN_EVENT)
+    parts = [_expanded(numbered.select("page", value=pieces).explode("value"), partial(_from_piece, url_encoding))]
+    for name in PAGE_FIELDS[1:]:
+        if pages[name].count():
+            parts.append(_expanded(numbered.select("page", value=name), partial(_from_field, name)))
     rows = pl.concat(parts).sort("page", maintain_order=True).unique(maintain_order=True)
     place = pl.int_range(pl.len())
     first = pl.when(pl.col("page").is_first_distinct()).then(place).forward_fill()
@@ -51,7 +47,7 @@ def search_phrase(url: str | None, query: str | None, url_encoding: str) -> str 
 
 def category_activity(category: str) -> str:
     """Return the activity by which a page shows that it is about a category."""
-    return next(iter(_valued("category", _normal(category))), category)
+    return next(iter(_from_value("category", _normal(category))), category)
 
 
 def _expanded(rows: pl.DataFrame, split: Callable[[str], tuple[str, ...]]) -> pl.DataFrame:
@@ -70,18 +66,18 @@ def _from_piece(url_encoding: str, piece: str) -> tuple[str, ...]:
         return ()
     if key in SEARCH_KEYS and equals:
         return _from_field("query", value)
-    return tuple(activity for part in value.split(",") for activity in _valued(key, part.strip()))
+    return tuple(activity for part in value.split(",") for activity in _from_value(key, part.strip()))
 
 
 def _from_field(name: str, value: str) -> tuple[str, ...]:
     value = _normal(value)
     if name == "query":
         return tuple(word for word in value.split() if _is_activity(word))
-    return _valued(name, value)
+    return _from_value(name, value)
 
 
-def _valued(key: str, value: str) -> tuple[str, ...]:
-    """A word stands alone, so `/acme` and `?brand=acme` meet. A number or a yes needs its key to mean anything."""
+def _from_value(key: str, value: str) -> tuple[str, ...]:
+    """Return a word without its key, so that `/acme` equals `?brand=acme`, and a number or a yes as `key=value`."""
     if not _is_activity(value):
         return ()
     return (value if any(map(str.isalpha, value)) and value not in _NOT_A_WORD else f"{key}={value}",)

@@ -29,9 +29,8 @@ def identify(requests: pl.DataFrame, key: bytes, cookie: str | None) -> pl.DataF
     found = requests.select(device=pl.coalesce("device", value), forwarded=forwarded, address="address")
     client = on_distinct(found["forwarded"], _first_public).fill_null(found["address"])
     client = on_distinct(client, lambda addresses: addresses.str.replace(r"^([\d.]+):\d+$|^\[(.*)\](?::\d+)?$", "$1$2"))
-    agents = map_distinct(
-        requests["agent"].fill_null(""), lambda agent: hashlib.sha256(agent.encode()).hexdigest()[:16], pl.String
-    )
+    agents = requests["agent"].fill_null("")
+    agents = map_distinct(agents, lambda agent: hashlib.sha256(agent.encode()).hexdigest()[:16], pl.String)
     keyed = hashlib.blake2s(key=key, digest_size=8)
 
     def pseudonym(visitor: str) -> str:
@@ -41,9 +40,8 @@ def identify(requests: pl.DataFrame, key: bytes, cookie: str | None) -> pl.DataF
 
     weak = found["device"].is_null()
     hashed = map_distinct((client + agents).set(~weak, None), pseudonym, pl.String)
-    return requests.with_columns(
-        device=found["device"].fill_null(hashed), weak=weak & requests["user"].is_null(), address=client
-    )
+    device = found["device"].fill_null(hashed)
+    return requests.with_columns(device=device, weak=weak & requests["user"].is_null(), address=client)
 
 
 def _first_public(lists: pl.Series) -> pl.Series:

@@ -34,9 +34,8 @@ def normalise(rows: pl.DataFrame, settings: ReadSettings, key: bytes) -> tuple[E
     too_long = pl.col("url").str.len_bytes() > limits.URL_BYTES
     distinct, codes = factorise(rows.select(pl.when(~too_long).then("url")).to_series())
     by_url = _classify_urls(distinct, settings)
-    rows = rows.with_columns(
-        by_url.select("marked", "unwanted")[codes.fill_null(len(distinct))].get_columns()
-    ).with_columns(url_number=codes, crawler=map_distinct(rows["agent"], _is_crawler, pl.Boolean))
+    rows = rows.with_columns(by_url.select("marked", "unwanted")[codes.fill_null(len(distinct))].get_columns())
+    rows = rows.with_columns(url_number=codes, crawler=map_distinct(rows["agent"], _is_crawler, pl.Boolean))
     rows = rows.with_columns(reason=pl.coalesce("dropped", _drop_reason(is_log, too_long)))
     dropped = rows.filter(pl.col("reason").is_not_null())
     kept = rows.filter(pl.col("reason").is_null())
@@ -67,9 +66,8 @@ def _classify_urls(distinct: pl.Series, settings: ReadSettings) -> pl.DataFrame:
     raw, local = pl.col("raw"), pl.col("local")
 
     def matches(pattern: str) -> pl.Expr:
-        return local.str.contains(pattern) | (
-            raw.str.contains(pattern) if "//" in pattern or "\\." in pattern else False
-        )
+        may_name_a_host = "//" in pattern or "\\." in pattern
+        return local.str.contains(pattern) | (raw.str.contains(pattern) if may_name_a_host else False)
 
     marks = [pl.when(matches(pattern)).then(pl.lit(kind)) for kind, pattern in urls.url_rules(settings)]
     unwanted = (
@@ -142,13 +140,8 @@ def _describe_purchases(rows: pl.DataFrame, settings: ReadSettings) -> pl.DataFr
             map_distinct(group.str.replace_all(privacy.PERSONAL, ""), unquote_plus, pl.String).replace("", None)
             for group in groups
         )
-    usual = (
-        privacy.scrub(local)
-        .str.extract_groups(urls.ORDER_IN_URL)
-        .struct.unnest()
-        .select(pl.coalesce(pl.all()))
-        .to_series()
-    )
+    usual_places = privacy.scrub(local).str.extract_groups(urls.ORDER_IN_URL).struct.unnest()
+    usual = usual_places.select(pl.coalesce(pl.all())).to_series()
     own_line = pl.struct(
         item="item",
         category=pl.coalesce("category", named["category"]),

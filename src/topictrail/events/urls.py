@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from topictrail.settings import EventKind, ReadSettings
+from topictrail.settings import ReadSettings
 
 ASSET = (
     r"(?i)^[^?#]*\.(?:css|m?js|map|png|jpe?g|gif|webp|avif|svgz?|ico|bmp|tiff?|heic|woff2?|ttf|otf|eot|mp[34]|webm|ogg"
@@ -30,11 +30,7 @@ def local_part(urls: pl.Series) -> pl.Series:
     return urls.str.replace(ORIGIN, "").replace("", "/")
 
 
-def url_rules(settings: ReadSettings) -> list[tuple[EventKind, str]]:
+def url_rules(settings: ReadSettings) -> list[tuple[str, str]]:
     """Return the user's patterns, strongest first. Like activities, they ignore letter case."""
-    rules: list[tuple[EventKind, str | None]] = [
-        ("purchase", settings.purchase_url),
-        ("cart", settings.cart_url),
-        ("search", settings.search_url),
-    ]
-    return [(kind, f"(?i){pattern}") for kind, pattern in rules if pattern]
+    rules = {"purchase": settings.purchase_url, "cart": settings.cart_url, "search": settings.search_url}
+    return [(kind, f"(?i){pattern}") for kind, pattern in rules.items() if pattern]

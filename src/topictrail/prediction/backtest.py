@@ -97,9 +97,7 @@ class _Test:
         fitted = in_parallel(lambda method: purchase_classifier(method, self.data, self.sets), candidates.PURCHASE)
         scores = {name: classifier.predict(rows) for name, classifier in zip(candidates.PURCHASE, fitted, strict=True)}
         deciles = {name: metrics.deciles(score, future.weight) for name, score in scores.items()}
-        wanted = {
-            (name, "average precision"): metrics.average_precision(score, bought) for name, score in scores.items()
-        }
+        wanted = {(name, "average precision"): metrics.average_precision(own, bought) for name, own in scores.items()}
         wanted |= {(name, "top-decile lift"): metrics.lift(decile == 9, bought) for name, decile in deciles.items()}
         figures, winner = self._compare("purchase", wanted, "average precision", future)
 
@@ -120,12 +118,11 @@ class _Test:
         truth = positions(self.sample.orders["category"], self.encoder.categories)[future.order]
         sets = {False: self.sets, True: self.data.training_sets(as_lda=True)}
         features = {as_lda: self._features(future, own, as_lda) for as_lda, own in sets.items()}
+        popularity = self.sets.encodings.widened(self.encoder).popularity
 
         def guesses(name: str) -> np.ndarray:
             classifier = candidates.CATEGORY[name](sets[name == LDA].category)
-            return rank_categories(
-                features[name == LDA], classifier, self.sets.encodings.widened(self.encoder).popularity
-            )[0]
+            return rank_categories(features[name == LDA], classifier, popularity)[0]
 
         wanted = {}
         for name, best in zip(candidates.CATEGORY, in_parallel(guesses, candidates.CATEGORY), strict=True):

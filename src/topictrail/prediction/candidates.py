@@ -72,7 +72,7 @@ def rule(data: Dataset, name: str) -> Classifier:
 
 
 def explanation(data: Dataset) -> np.ndarray:
-    """Fit `Predictor.explanation`."""
+    """Return (features + 1, reasons) weights that give each reason's part in a logistic model's log odds."""
     weights = logistic(data, data.names).weights[:-1]
     parts = weights[:, None] * np.array([[name in group for group in REASONS.values()] for name in data.names])
     average = data.weight @ data.rows / max(data.weight.sum(), 1e-9)
@@ -85,9 +85,8 @@ def _binned(rows: np.ndarray, outcome: np.ndarray) -> np.ndarray:
     Half are the positives' quantiles, since they are rare and lie in the tails.
     """
     samples = (part[:: 1 + len(part) // 20_000] for part in (rows, rows[outcome > 0]))
-    levels = np.vstack(
-        [np.quantile(part, np.linspace(0, 1, _LEVELS // 2), axis=0, method="nearest") for part in samples]
-    )
+    quantiles = np.linspace(0, 1, _LEVELS // 2)
+    levels = np.vstack([np.quantile(part, quantiles, axis=0, method="nearest") for part in samples])
     columns = zip(rows.T, map(np.unique, levels.T), strict=True)
     return np.column_stack([kept[np.searchsorted((kept[1:] + kept[:-1]) / 2, values)] for values, kept in columns])
 

@@ -88,20 +88,15 @@ class TrainingData:
         purchases = self.purchases.where(self.purchases.known_at <= until)
         choices = category_examples(self.sample, self.purchases)
         choices = choices.where((choices.known_at <= until) & (category_of[choices.order] >= 0))
-        buying = Labelled(
-            purchases,
-            self.encoder.mixes(self.history, purchases.points, as_lda),
-            (purchases.order >= 0).astype(np.int8),
-        )
-        choosing = Labelled(
-            choices, self.encoder.mixes(self.history, choices.points, as_lda), category_of[choices.order]
+        bought = (purchases.order >= 0).astype(np.int8)
+        buying, choosing = (
+            Labelled(examples, self.encoder.mixes(self.history, examples.points, as_lda), outcome)
+            for examples, outcome in ((purchases, bought), (choices, category_of[choices.order]))
         )
         *held_out, whole = fit_encodings(self.encoder, self.history, buying, choosing, self._theme_loadings())
 
         order, features = self._out_of_fold(buying, held_out)
-        purchase = Dataset(
-            PURCHASE_FEATURES, features.purchase, buying.outcome[order], purchases.weight[order], self.seed
-        )
+        purchase = Dataset(PURCHASE_FEATURES, features.purchase, bought[order], purchases.weight[order], self.seed)
         by_choice, features = self._out_of_fold(choosing, held_out)
         real = features.candidates >= 0
         example = by_choice[np.nonzero(real)[0]]
@@ -117,9 +112,8 @@ class TrainingData:
             points = labelled.examples.where(folds[fold]).points
             return self.encoder.encode(self.history, points, labelled.mixes[folds[fold]], held_out[fold])
 
-        return np.concatenate(folds), Features(
-            *map(np.concatenate, zip(*in_parallel(encode, range(FOLDS)), strict=True))
-        )
+        parts = zip(*in_parallel(encode, range(FOLDS)), strict=True)
+        return np.concatenate(folds), Features(*map(np.concatenate, parts))
 
     def _theme_loadings(self) -> np.ndarray:
         if themes := Themes.load(self.fitted.themes):

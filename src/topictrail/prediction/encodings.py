@@ -7,7 +7,7 @@ from scipy.linalg import solve
 from scipy.sparse import csr_array
 
 from topictrail.models.prediction.history import History
-from topictrail.models.sparse import commonest, rows_holding
+from topictrail.models.sparse import commonest, document_frequencies
 from topictrail.prediction.examples import Examples
 from topictrail.prediction.features import FeatureEncoder, TargetEncodings
 
@@ -51,7 +51,7 @@ def fit_encodings(
     def of_purchase(features: csr_array | np.ndarray, penalty: float) -> list[np.ndarray]:
         return [fit[:-1, 0] for fit in _ridges(features, buying.outcome[:, None], weights, buying.folds, penalty)]
 
-    seen = commonest(rows_holding(presence), _MOST_ACTIVITIES)
+    seen = commonest(document_frequencies(presence), _MOST_ACTIVITIES)
     by_activity = of_purchase(presence[:, seen], _PURCHASE_RIDGE)
     by_theme = of_purchase(presence @ loadings, _PURCHASE_RIDGE)
     by_intent = of_purchase(buying.mixes, _PURCHASE_RIDGE / 10)
@@ -59,10 +59,9 @@ def fit_encodings(
     choice_weights = choosing.examples.weight / max(choosing.examples.weight.max(initial=0), 1e-9)
     orders = np.bincount(choosing.outcome, choice_weights, categories)
     top = np.argsort(-orders, kind="stable")[: min(_MOST_TOP_CATEGORIES, np.count_nonzero(orders))].astype(np.int32)
-    noticed = commonest(rows_holding(attention), _MOST_ACTIVITIES)
-    by_top = _ridges(
-        attention[:, noticed], choosing.outcome[:, None] == top, choice_weights, choosing.folds, _CATEGORY_RIDGE
-    )
+    noticed = commonest(document_frequencies(attention), _MOST_ACTIVITIES)
+    is_top = choosing.outcome[:, None] == top
+    by_top = _ridges(attention[:, noticed], is_top, choice_weights, choosing.folds, _CATEGORY_RIDGE)
 
     fits = []
     for fold in range(FOLDS + 1):
@@ -73,6 +72,7 @@ def fit_encodings(
         popularity = np.bincount(choosing.outcome, counted, categories) / max(counted.sum(), 1e-9)
         bought = csr_array((counted, (choosing.outcome, np.arange(len(counted)))), (categories, len(counted)))
         together = bought @ choosing.mixes
+        smoothed = (together + 2 * popularity[:, None]) / (together.sum(axis=0) + 2)
         fits.append(
             TargetEncodings(
                 purchase_by_activity=purchase,
@@ -81,9 +81,7 @@ def fit_encodings(
                 category_by_activity=category,
                 category_intercepts=by_top[fold][-1].astype(np.float32),
                 popularity=popularity.astype(np.float32),
-                category_by_intent=((together + 2 * popularity[:, None]) / (together.sum(axis=0) + 2)).astype(
-                    np.float32
-                ),
+                category_by_intent=smoothed.astype(np.float32),
             )
         )
     return fits
@@ -100,9 +98,8 @@ def _ridges(
         weighted = part * weight.astype(np.float32)
         gram = weighted.T @ part
         sums = np.asarray(weighted.sum(axis=0))[:, None]
-        grams.append(
-            np.block([[gram if isinstance(gram, np.ndarray) else gram.toarray(), sums], [sums.T, weight.sum()]])
-        )
+        dense = gram if isinstance(gram, np.ndarray) else gram.toarray()
+        grams.append(np.block([[dense, sums], [sums.T, weight.sum()]]))
         moments.append(np.vstack([weighted.T @ targets[rows].astype(np.float32), weight.T @ targets[rows]]))
     gram, moment = sum(grams) + np.diag([*[penalty] * width, 1e-4 * penalty]), sum(moments)
     systems = [*((gram - left, moment - right) for left, right in zip(grams, moments, strict=True)), (gram, moment)]

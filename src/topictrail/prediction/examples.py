@@ -8,9 +8,8 @@ import polars as pl
 from topictrail.models.prediction.history import PredictionPoints
 from topictrail.readers.distinct import positions
 from topictrail.settings import PredictionSettings
-from topictrail.shop.event_arrays import EventArrays, first_after
+from topictrail.shop.event_arrays import EventArrays, first_after, uniform_hash
 from topictrail.shop.preparation import Shop
-from topictrail.shop.sampling import uniform_hash
 from topictrail.workspace.files import read
 
 DAY = 86_400_000_000
@@ -79,9 +78,8 @@ def draw_sample(shop: Shop, settings: PredictionSettings) -> Sample:
     ]
     order = chosen.select(pl.arg_sort_by("draw", "sessions")).to_series().to_numpy()
     chosen = chosen[order]
-    theirs = orders.select(
-        "category", pl.col("time").to_physical(), visitor=positions(orders["visitor"], chosen["visitor"])
-    )
+    buyers = positions(orders["visitor"], chosen["visitor"])
+    theirs = orders.select("category", pl.col("time").to_physical(), visitor=buyers)
     theirs = theirs.filter(pl.col("visitor") >= 0).sort("visitor", "time", "category")
     return Sample(EventArrays.concatenate(parts).of(order), chosen["weight"].to_numpy(), theirs)
 
@@ -93,9 +91,8 @@ def purchase_examples(sample: Sample, settings: PredictionSettings) -> Examples:
     visitor, ended = events.visitors_of(start), events.time[stop - 1]
     half_hours = (48 * _LONGEST_IDLE_DAYS) ** np.sqrt(uniform_hash(ended + settings.seed + 1))
     later = ended + (1800e6 * half_hours).astype(np.int64)
-    returns = np.where(
-        stop < events.visitor_starts[visitor + 1], events.time[np.minimum(stop, len(events.time) - 1)], 2**62
-    )
+    next_event = events.time[np.minimum(stop, len(events.time) - 1)]
+    returns = np.where(stop < events.visitor_starts[visitor + 1], next_event, 2**62)
     silent = np.flatnonzero(later < returns)
     session, as_of = np.r_[np.arange(len(stop)), silent], np.r_[ended, later[silent]]
     visitor = visitor[session]
@@ -118,7 +115,7 @@ def purchase_examples(sample: Sample, settings: PredictionSettings) -> Examples:
 
 
 def category_examples(sample: Sample, purchases: Examples) -> Examples:
-    """Take the last browsing before each order that has a category, and the earlier points that it followed."""
+    """Take the last page view before each order that has a category, and earlier points within its horizon."""
     events, times, visitor = sample.events, sample.orders["time"].to_numpy(), sample.orders["visitor"].to_numpy()
     first = events.visitor_starts[visitor]
     before = first_after(events.time, first, events.visitor_starts[visitor + 1], times)

@@ -96,10 +96,8 @@ class FeatureEncoder:
         firsts = names.arg_unique().to_numpy()
         places = positions(names.gather(firsts), terms)
         category_of[places] = np.where(category_of[places] < 0, len(self.categories) + firsts, category_of[places])
-        exposure = np.pad(self.exposure, (0, len(new)))
-        return replace(
-            self, terms=terms, categories=pl.concat([self.categories, new]), category_of=category_of, exposure=exposure
-        )
+        categories, exposure = pl.concat([self.categories, new]), np.pad(self.exposure, (0, len(new)))
+        return replace(self, terms=terms, categories=categories, category_of=category_of, exposure=exposure)
 
     def mixes(self, history: History, points: PredictionPoints, as_lda: bool = False) -> np.ndarray:
         """Return (points, intents) mixes, tracked across sessions, or zeros. LDA takes all the sessions as one."""

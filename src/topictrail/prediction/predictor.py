@@ -1,6 +1,7 @@
 """The served predictor: from a visitor's past to a purchase probability, categories, an intent and reasons."""
 
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,8 +10,15 @@ import polars as pl
 
 from topictrail.models.prediction.classifier import Classifier
 from topictrail.models.prediction.history import History, PredictionPoints
+from topictrail.models.threads import in_parallel, one_blas_thread, spans
 from topictrail.prediction.features import FeatureEncoder, Features, TargetEncodings
+from topictrail.readers.times import TIME, microseconds
+from topictrail.shop.event_arrays import EventArrays
+from topictrail.shop.pages import Pages
+from topictrail.shop.sessions import SessionsRecord
+from topictrail.workspace.cache import TaskResult
 from topictrail.workspace.files import read
+from topictrail.workspace.summary import RANK_SUFFIXES, Prediction
 
 TOP = 3
 REASONS = {
@@ -32,6 +40,7 @@ REASONS = {
 _ENCODER_ARRAYS = ("gap", "category_of", "exposure", "components", "prior", "persistence", "intent_ids")
 _LEAST_REASON = 0.2
 """In log odds."""
+_VISITORS_AT_ONCE = 4096
 
 
 class Scores(NamedTuple):
@@ -64,9 +73,8 @@ class Predictor:
         mixes = self.encoder.mixes(history, points)
         features = for_category = self.encoder.encode(history, points, mixes, self.encodings)
         if self.as_lda:
-            for_category = self.encoder.encode(
-                history, points, self.encoder.mixes(history, points, True), self.encodings
-            )
+            pooled = self.encoder.mixes(history, points, as_lda=True)
+            for_category = self.encoder.encode(history, points, pooled, self.encodings)
         parts = np.clip(features.purchase, *self.purchase.bounds) @ self.explanation[:-1] + self.explanation[-1]
         reasons = np.argsort(-parts, axis=1, kind="stable")[:, :2]
         return Scores(
@@ -82,9 +90,8 @@ class Predictor:
         parts = {name: getattr(self, name)._asdict() for name in ("encodings", "purchase", "category")}
         parts["encoder"] = {name: getattr(self.encoder, name) for name in _ENCODER_ARRAYS}
         arrays = {f"{part}.{name}": array for part, own in parts.items() for name, array in own.items()}
-        np.savez(
-            folder / "predictor.npz", allow_pickle=False, explanation=self.explanation, as_lda=self.as_lda, **arrays
-        )
+        arrays |= {"explanation": self.explanation, "as_lda": self.as_lda}
+        np.savez(folder / "predictor.npz", allow_pickle=False, **arrays)
 
     @classmethod
     def load(cls, folder: Path) -> "Predictor":
@@ -95,10 +102,8 @@ class Predictor:
             return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
         terms, categories = read(folder / "terms.parquet")["term"], read(folder / "categories.parquet")["category"]
-        encoder, encodings = (
-            FeatureEncoder(terms, categories, **part("encoder.")),
-            TargetEncodings(**part("encodings.")),
-        )
+        encoder = FeatureEncoder(terms, categories, **part("encoder."))
+        encodings = TargetEncodings(**part("encodings."))
         purchase, category = Classifier(**part("purchase.")), Classifier(**part("category."))
         return cls(encoder, encodings, purchase, category, arrays["explanation"], arrays["as_lda"])
 
@@ -118,3 +123,44 @@ def rank_categories(
     order = np.argsort(np.where(real, -chances, 1), axis=1, kind="stable")[:, :TOP]
     best, shares = (np.take_along_axis(table, order, 1) for table in (features.candidates, chances))
     return best, np.where(best >= 0, shares / np.maximum(found, 1), np.nan)
+
+
+def score_visitors(
+    out: Path,
+    partition: TaskResult[SessionsRecord],
+    pages: TaskResult[None],
+    predictor: TaskResult[Prediction],
+    as_of: datetime | None,
+) -> None:
+    """Score every visitor in one partition."""
+    scores = score_table(EventArrays.load(partition), Pages.load(pages), Predictor.load(predictor.path), as_of)
+    visitors = read(partition / "visitors.parquet").select("visitor")
+    visitors.hstack(scores).write_parquet(out / "scores.parquet", compression="lz4")
+
+
+def score_table(events: EventArrays, pages: Pages, predictor: Predictor, as_of: datetime | None) -> pl.DataFrame:
+    """Return one row a visitor, scored as of `as_of`, or of their last event if that is later."""
+    predictor = predictor.with_categories(pages.categories())
+    matrix = pages.matrix(predictor.encoder.terms)
+    times = np.maximum(events.time[events.visitor_starts[1:] - 1], microseconds(as_of) if as_of else 0)
+    visitors = np.arange(len(times))
+
+    def score(rows: slice) -> Scores:
+        some = events.of(visitors[rows])
+        points = PredictionPoints.of(some.visitor_starts[:-1], some.visitor_starts[1:], times[rows])
+        return predictor.score(some.history(matrix), points)
+
+    def named(names: pl.Series, places: np.ndarray) -> pl.Series:
+        return names.gather(pl.Series(places).set(pl.Series(places < 0), None))
+
+    with one_blas_thread():
+        parts = in_parallel(score, spans(len(times), _VISITORS_AT_ONCE) or [slice(0)])
+    scores = Scores(*map(np.concatenate, zip(*parts, strict=True)))
+    columns = {"as_of": pl.Series(times).cast(TIME), "purchase_probability": pl.Series(scores.purchase_probability)}
+    for rank, suffix in enumerate(RANK_SUFFIXES):
+        columns[f"category{suffix}"] = named(predictor.encoder.categories, scores.categories[:, rank])
+        columns[f"category_probability{suffix}"] = pl.Series(scores.category_probabilities[:, rank], nan_to_null=True)
+    columns["intent"] = pl.Series(scores.intent, dtype=pl.Int32).replace(-1, None)
+    for rank, suffix in enumerate(RANK_SUFFIXES[:2]):
+        columns[f"reason{suffix}"] = named(pl.Series(list(REASONS)), scores.reasons[:, rank])
+    return pl.DataFrame(columns)

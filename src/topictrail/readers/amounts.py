@@ -44,9 +44,6 @@ def parse_amounts(path: Path, values: pl.Series, decimal_comma: bool) -> pl.Seri
 
 def _bare(amounts: pl.Series) -> pl.Series:
     """Strip currency and grouping spaces, and turn an accountant's brackets or a trailing minus into a sign."""
-    digits = (
-        amounts.str.normalize("NFKC")
-        .str.replace_all(r"[\s'’\p{Sc}]", "")
-        .str.replace_all(r"^\p{L}+\.?|\p{L}+\.?$|[.,]-$", "")
-    )
+    unspaced = amounts.str.normalize("NFKC").str.replace_all(r"[\s'’\p{Sc}]", "")
+    digits = unspaced.str.replace_all(r"^\p{L}+\.?|\p{L}+\.?$|[.,]-$", "")
     return digits.str.replace(r"^\((.*)\)$|^(.*)-$|^−(.*)$", "-$1$2$3")

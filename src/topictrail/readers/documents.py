@@ -58,13 +58,10 @@ def _table(path: Path, settings: TableSettings) -> Iterator[pl.DataFrame]:
     with_times = table.time_reader(settings)
     for batch in table.batches():
         timed = with_times(batch)
-        if "time" in batch and len(
-            wrong := batch.filter(batch["time"].is_not_null() & timed["time"].is_null(), pl.col("dropped").is_null())
-        ):
-            raise InputError(
-                f"{path}, line {wrong['line'][0]}: {str(wrong['time'][0])[:40]!r} is not a time. "
-                "Correct it, or blank it."
-            )
+        if "time" in batch:
+            wrong = batch.filter(batch["time"].is_not_null() & timed["time"].is_null(), pl.col("dropped").is_null())
+            for line, written in wrong.select("line", "time").head(1).rows():
+                raise InputError(f"{path}, line {line}: {str(written)[:40]!r} is not a time. Correct it, or blank it.")
         yield _checked(timed.with_columns(table=pl.lit(str(path))))
 
 
@@ -78,23 +75,17 @@ def _bag_of_words(path: Path, name: str, settings: TableSettings) -> pl.DataFram
         documents, _, pairs = (int(content.readline()) for _ in range(3))
         schema = dict.fromkeys(["document", "word", "count"], pl.UInt32)
         counts = pl.read_csv(content.read(), has_header=False, separator=" ", schema=schema).drop_nulls()
-        fits = counts.select(
-            pl.col("document").is_between(1, documents).all() & pl.col("word").is_between(1, len(words)).all()
-        )
-        if len(counts) != pairs or not fits.item() or counts["count"].cast(pl.Int64).sum() + documents > _MOST_TOKENS:
+        fits = counts["document"].is_between(1, documents).all() and counts["word"].is_between(1, len(words)).all()
+        if len(counts) != pairs or not fits or counts["count"].cast(pl.Int64).sum() + documents > _MOST_TOKENS:
             raise ValueError("its counts disagree with its header or vocabulary, or pass 500 million")
     except (ValueError, pl.exceptions.PolarsError) as error:
         raise InputError(f"{path}: not a whole UCI bag-of-words file ({str(error).splitlines()[0]}).") from None
     terms = words.str.strip_chars().str.replace_all(" ", "_").gather(counts["word"] - 1)
-    texts = (
-        counts.with_columns(text=pl.lit(terms).repeat_by("count").list.join(" "))
-        .group_by("document")
-        .agg(pl.col("text").str.join(" "))
-    )
+    repeated = counts.with_columns(text=pl.lit(terms).repeat_by("count").list.join(" "))
+    texts = repeated.group_by("document").agg(pl.col("text").str.join(" "))
     numbers = pl.DataFrame({"document": pl.int_range(1, documents + 1, dtype=pl.UInt32, eager=True)})
-    return numbers.join(texts, on="document", how="left", maintain_order="left").select(
-        id=name + pl.col("document").cast(pl.String), text="text", counted=True
-    )
+    rows = numbers.join(texts, on="document", how="left", maintain_order="left")
+    return rows.select(id=name + pl.col("document").cast(pl.String), text="text", counted=True)
 
 
 def _checked(rows: pl.DataFrame) -> pl.DataFrame:
@@ -105,6 +96,4 @@ def _checked(rows: pl.DataFrame) -> pl.DataFrame:
     text = pl.col("text").fill_null("").str.strip_chars()
     if rows["text"].str.contains("\r", literal=True).any():
         text = text.str.replace_all("\r\n", "\n", literal=True)
-    return rows.select(
-        "id", "time", text, pl.col("counted").fill_null(False), "file", "table", dropped=pl.coalesce("dropped", reason)
-    )
+    return rows.with_columns(text, pl.col("counted").fill_null(False), pl.coalesce("dropped", reason)).select(*SCHEMA)

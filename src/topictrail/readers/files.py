@@ -32,10 +32,8 @@ class Block(NamedTuple):
 
     def lines(self) -> pl.DataFrame:
         """`line` (counted from 1) and `text`, for each line that is not blank."""
-        numbered = pl.read_lines(
-            self.text.encode(), name="text", row_index_name="line", row_index_offset=self.first_line
-        )
-        return numbered.filter(pl.col("text").str.strip_chars_start() != "")
+        lines = pl.read_lines(self.text.encode(), name="text", row_index_name="line", row_index_offset=self.first_line)
+        return lines.filter(pl.col("text").str.strip_chars_start() != "")
 
 
 @contextmanager

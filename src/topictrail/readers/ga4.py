@@ -44,11 +44,8 @@ def _columns(schema: pl.Schema) -> dict[str, pl.Expr]:
 
     def parameter(key: str) -> pl.Expr:
         entry = pl.element().struct
-        return (
-            pl.col("event_params")
-            .list.eval(entry["value"].struct["string_value"].filter(entry["key"] == key))
-            .list.first()
-        )
+        values = entry["value"].struct["string_value"].filter(entry["key"] == key)
+        return pl.col("event_params").list.eval(values).list.first()
 
     item_type = getattr(schema.get("items"), "inner", None)
 
@@ -77,9 +74,8 @@ def _columns(schema: pl.Schema) -> dict[str, pl.Expr]:
         only = pl.when(pl.col("items").list.len() == 1).then(pl.col("items").list.first())
         columns |= {"item": line(only)["item"], "category": line(only)["category"]}
         columns["brand"] = _text(field(only, item_type, "item_brand"))
-        columns["lines"] = pl.col("items").list.eval(
-            pl.struct(value.alias(name) for name, value in line(pl.element()).items())
-        )
+        fields = (value.alias(name) for name, value in line(pl.element()).items())
+        columns["lines"] = pl.col("items").list.eval(pl.struct(fields))
     return columns
 
 

@@ -35,9 +35,8 @@ def open_events(path: Path, settings: ReadSettings, length: int | None = None) -
         return OpenFile("GA4 export", False, _ready(ga4_rows(path, container, settings)))
     if container in ("text", "json lines") and (format := recognise(head, settings)):
         source = blocks(decoded(path, chunks(path, length), settings.encoding, "replace"))
-        return OpenFile(
-            format.name, True, (partial(log_rows, block, format, settings) for block in with_directives(source, format))
-        )
+        pieces = (partial(log_rows, block, format, settings) for block in with_directives(source, format))
+        return OpenFile(format.name, True, pieces)
     try:
         table = open_table(path, EVENTS, settings)
     except InputError as error:

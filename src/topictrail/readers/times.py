@@ -81,9 +81,8 @@ def _from_texts(texts: pl.Series, zone: str, day_first: bool) -> pl.Series:
         return times
     rest = texts.gather(unread).str.strip_chars().str.to_lowercase().str.replace_all(r"\s+", " ")
     numbers = _from_numbers(rest.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False), zone)
-    words = rest.set(numbers.is_not_null(), None).str.replace(
-        r"^(\d{4})(\d\d)(\d\d)[t ](\d\d):?(\d\d):?(\d\d)", "$1-$2-$3 $4:$5:$6"
-    )
+    compact = r"^(\d{4})(\d\d)(\d\d)[t ](\d\d):?(\d\d):?(\d\d)"
+    words = rest.set(numbers.is_not_null(), None).str.replace(compact, "$1-$2-$3 $4:$5:$6")
     return times.scatter(unread, numbers.fill_null(_from_words(words, zone, day_first)))
 
 
@@ -94,10 +93,8 @@ def _from_words(texts: pl.Series, zone: str, day_first: bool) -> pl.Series:
     first, second, third = pl.col("first"), pl.col("second"), pl.col("third")
     year_first = first.str.contains(r"^\d{4}$")
     named = pl.when(first.str.contains(r"^\D")).then(first).when(second.str.contains(r"^\D")).then(second)
-    # No country puts the month first between dots.
-    month_first = first.str.contains(r"^\D") | (
-        named.is_null() & ~year_first & ~pl.col("mark").str.starts_with(".") & (not day_first)
-    )
+    ambiguous = named.is_null() & ~year_first & ~pl.col("mark").str.starts_with(".")  # Between dots, the day is first.
+    month_first = first.str.contains(r"^\D") | (ambiguous & (not day_first))
     month = pl.coalesce(
         *(pl.when(named.str.contains(f"^(?:{names})")).then(place + 1) for place, names in enumerate(_MONTHS)),
         pl.when(month_first).then(number("first")).otherwise(number("second")),
@@ -106,22 +103,15 @@ def _from_words(texts: pl.Series, zone: str, day_first: bool) -> pl.Series:
     year = pl.when(year_first).then(number("first")).otherwise(number("third"))
     in_full = year_first | (third.str.len_bytes() == 4)
     year = pl.when(in_full).then(year).when(year < 70).then(year + 2000).otherwise(year + 1900)
-    hour = (
-        pl.when(pl.col("half").is_null())
-        .then(number("hour"))
-        .otherwise(number("hour") % 12 + 12 * (pl.col("half") == "p"))
-    )
+    hour = pl.coalesce(number("hour") % 12 + 12 * (pl.col("half") == "p"), number("hour"))
     minute, seconds = pl.col("minute").fill_null("00"), pl.col("seconds").fill_null("00")
     fraction = pl.col("fraction").fill_null("").str.replace(",", ".", literal=True)
     written = pl.format("{}-{}-{} {}:{}:{}{}", year, month, day, hour.fill_null(0), minute, seconds, fraction)
     offset = (number("zone_hours") * 60 + number("zone_minutes").fill_null(0)) * (1 - 2 * (pl.col("sign") == "-"))
-    parsed = (
-        texts.str.extract_groups(_PARTS)
-        .struct.unnest()
-        .select(
-            local=written.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False, time_unit="us"),
-            offset=pl.duration(minutes=pl.coalesce(offset, pl.when(pl.col("zone").is_not_null()).then(0))),
-        )
+    parts = texts.str.extract_groups(_PARTS).struct.unnest()
+    parsed = parts.select(
+        local=written.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False, time_unit="us"),
+        offset=pl.duration(minutes=pl.coalesce(offset, pl.when(pl.col("zone").is_not_null()).then(0))),
     )
     return _in_utc(parsed["local"] - parsed["offset"], "UTC").fill_null(_in_utc(parsed["local"], zone))
 
@@ -137,12 +127,8 @@ def _from_numbers(numbers: pl.Series, zone: str) -> pl.Series:
         .when(number >= 1e8).then((number * 1e6).round().cast(pl.Int64, strict=False))
     )  # fmt: skip
     day_number = ((number - 25569) * 86400).round().cast(pl.Int64, strict=False) * 10**6
-    stamp = (
-        pl.when(number.is_between(19700101, 22001231))
-        .then(digits * 10**6)
-        .when(number.is_between(1.97e13, 2.2e13))
-        .then(digits)
-    )
+    is_date, is_date_and_time = number.is_between(19700101, 22001231), number.is_between(1.97e13, 2.2e13)
+    stamp = pl.when(is_date).then(digits * 10**6).when(is_date_and_time).then(digits)
     parsed = numbers.to_frame("number").select(
         unix=pl.when(micros < 7.3e15).then(micros).cast(TIME),
         local=pl.coalesce(

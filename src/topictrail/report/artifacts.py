@@ -31,9 +31,7 @@ class Artifacts(Record):
 
 def describe_artifacts(release: Release) -> Artifacts:
     rows, pages = release.summary.rows, {}
-    counts = {"read": rows.read, "kept": rows.kept} | {
-        f"dropped: {reason}": count for reason, count in rows.dropped.items()
-    }
+    counts = {"read": rows.read, "kept": rows.kept} | {f"dropped: {why}": count for why, count in rows.dropped.items()}
     sentences = [*findings(release), *release.summary.notes]
     tables: dict[str, tuple[str, list[dict[str, Any]]]] = {
         "findings": ("What this release shows", [{"finding": sentence} for sentence in sentences]),
@@ -46,10 +44,8 @@ def describe_artifacts(release: Release) -> Artifacts:
         tables["intents"] = ("Intents and their leading activities", _with_terms(release, "intent", terms))
         title, picture = "Intent shares by step", base64.b64encode(Chart(intent_steps(release)).png()).decode()
         pages["intent-shares"] = MarkdownArtifact(title=title, markdown=f"![{title}](data:image/png;base64,{picture})")
-    return Artifacts(
-        tables={key: TableArtifact(title=title, rows=table) for key, (title, table) in tables.items() if table},
-        pages=pages,
-    )
+    filled = {key: TableArtifact(title=title, rows=table) for key, (title, table) in tables.items() if table}
+    return Artifacts(tables=filled, pages=pages)
 
 
 def _with_terms(release: Release, topic: str, terms: pl.DataFrame) -> list[dict[str, Any]]:

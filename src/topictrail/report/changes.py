@@ -37,19 +37,15 @@ def change_sentences(release: Release) -> Iterator[str]:
         yield from _topic_sentences(release, topic, getattr(since, f"{topic}s"))
     if reason := summary.refits.get("predictor"):
         yield f"The predictor was tested and trained again, because {reason}."
-    elif (
-        summary.kind == "shop"
-        and (trained := release.shop.prediction.trained_as_of.date()) != release.shop.as_of.date()
-    ):
+    elif summary.kind == "shop" and (trained := summary.prediction.trained_as_of.date()) != summary.as_of.date():
         yield f"The predictor stands as it was trained and tested with the data up to {trained}."
 
 
 def choices(release: Release) -> Iterator[ChoiceTable]:
     """Yield the evidence for each number that `auto` chose."""
     for topics, choice in release.summary.choices.items():
-        if choice and (
-            evidence := {heading: by_size for name, heading in _MEASURES.items() if (by_size := getattr(choice, name))}
-        ):
+        evidence = {heading: by_size for name, heading in _MEASURES.items() if (by_size := getattr(choice, name, None))}
+        if choice and evidence:
             rows = [[size, *(by_size[size] for by_size in evidence.values())] for size in next(iter(evidence.values()))]
             sentence = f"The number of {topics} was set at {choice.chosen}, because {_GROUNDS[topics]}."
             yield ChoiceTable(sentence, [topics.capitalize(), *evidence], rows)
@@ -61,10 +57,9 @@ def _topic_sentences(release: Release, topic: Topic, change: TopicChange) -> Ite
     if (reason := release.summary.refits.get(f"{topic}s")) and change.agreement is not None:
         unit = "sessions" if release.summary.kind == "shop" else "documents"
         moves, net = release.table("topic_moves").filter(kind=topic), Counter[int]()
-        sentence = (
-            f"The {topic}s were refitted, because {reason}. {counted(int(moves['count'].sum()), unit)} changed {topic}"
-        )
-        yield f"{sentence} (mean cosine with the last fit: {change.agreement:.2f})."
+        moved = f"{counted(int(moves['count'].sum()), unit)} changed {topic}"
+        cosine = f"mean cosine with the last fit: {change.agreement:.2f}"
+        yield f"The {topic}s were refitted, because {reason}. {moved} ({cosine})."
         for _, before, after, count in moves.rows():
             net.update({before: -count, after: count})
         ranked = sorted(net.keys() - {None, *change.retired}, key=lambda id: (-abs(net[id]), id))

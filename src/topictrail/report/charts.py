@@ -7,7 +7,6 @@ from typing import Any
 import polars as pl
 import vl_convert
 
-from topictrail.report.labels import OTHERS, labelled, labels
 from topictrail.workspace.release import Release
 from topictrail.workspace.summary import Outcome
 
@@ -32,6 +31,7 @@ _CONFIG = {
     "legend": {"orient": "bottom", "direction": "vertical", "title": None, "labelLimit": 260, "labelFontSize": 12},
 }
 Spec = dict[str, Any]
+OTHERS = "others"
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,8 @@ def intent_steps(release: Release) -> Spec:
     visits = pl.col("sequences").sum().over("category", "step")
     steps = steps.filter((visits >= _LEAST_VISITS) | (pl.col("step") == pl.col("step").max()))
     shown = steps.filter(pl.col("category").is_null() | pl.col("category").is_in(main_categories(release)))
-    rows = shown.group_by(
-        "step", buyers=pl.col("category").fill_null(ALL_BUYERS), intent=labelled("intent", names, len(_COLOURS))
-    )
+    buyers = pl.col("category").fill_null(ALL_BUYERS)
+    rows = shown.group_by("step", buyers=buyers, intent=labelled("intent", names, len(_COLOURS)))
     shares = rows.agg(pl.col("share", "sequences").sum()).sort("buyers", "step", "intent")
     colour = _colour("intent", names)
     return _chart(
@@ -125,12 +124,9 @@ def _theme_shares(release: Release) -> Spec:
     shares = shares.filter(pl.col("day").is_between(days.min(), days.max())) if len(days) else shares
     span = shares.select((pl.col("day").max() - pl.col("day").min()).dt.total_days()).item() or 0
     period, length = ("day", "1d") if span <= 45 else ("week", "1w") if span <= 300 else ("month", "1mo")
-    rows = shares.group_by(start=pl.col("day").dt.truncate(length), theme=labelled("theme", names, len(_COLOURS))).agg(
-        pl.col("documents").sum()
-    )
-    rows = rows.with_columns(
-        end=pl.col("start").dt.offset_by(length), share=pl.col("documents") / pl.col("documents").sum().over("start")
-    )
+    groups = shares.group_by(start=pl.col("day").dt.truncate(length), theme=labelled("theme", names, len(_COLOURS)))
+    share = pl.col("documents") / pl.col("documents").sum().over("start")
+    rows = groups.agg(pl.col("documents").sum()).with_columns(end=pl.col("start").dt.offset_by(length), share=share)
     colour = _colour("theme", names)
     rows = _in_order(rows, "theme", colour).sort("start", "place").cast({pl.Date: pl.String})
     top = pl.col("share").cum_sum().over("start")
@@ -150,20 +146,14 @@ def _theme_shares(release: Release) -> Spec:
 def _flows(release: Release) -> Spec:
     names = dict(list(labels(release, "intent").items())[:12])
     rows = release.table("intent_flows").filter(pl.all_horizontal(pl.col("intent", "next_intent").is_in(list(names))))
-    rows = rows.select(
-        "probability", "moves", "next_intent", before=labelled("intent", names), after=labelled("next_intent", names)
-    )
+    before, after = labelled("intent", names), labelled("next_intent", names)
+    legend = {"format": "%", "direction": "horizontal"}
     return _chart(
-        rows,
+        rows.select("probability", "moves", "next_intent", before=before, after=after),
         "rect",
         x=_field("next_intent", "ordinal", "Intent of the next visit", labelAngle=0) | {"sort": list(names)},
         y=_field("before", "nominal", None) | {"sort": list(names.values())},
-        color={
-            "field": "probability",
-            "type": "quantitative",
-            "scale": {"scheme": "blues"},
-            "legend": {"format": "%", "direction": "horizontal"},
-        },
+        color={"field": "probability", "type": "quantitative", "scale": {"scheme": "blues"}, "legend": legend},
         tooltip=_tooltip("before", "after", probability=".0%", moves=","),
     ) | {"height": 24 * len(names)}
 
@@ -171,40 +161,28 @@ def _flows(release: Release) -> Spec:
 def _backtest(release: Release, outcome: Outcome, measure: str, format: str) -> Spec:
     rows = release.table("backtest").filter(pl.col("method") != "gain from intents", outcome=outcome, measure=measure)
     served = release.shop.prediction.served[outcome]
-    rows = rows.sort("value", descending=True).with_columns(
-        colour=pl.when(method=served).then(pl.lit(_COLOURS[2])).otherwise(pl.lit(_GREY))
-    )
+    colour = pl.when(method=served).then(pl.lit(_COLOURS[2])).otherwise(pl.lit(_GREY))
+    rows = rows.sort("value", descending=True).with_columns(colour=colour)
     x = _field("value", "quantitative", measure.capitalize(), format=format, tickCount=5)
     bars = {"mark": "bar", "encoding": {"x": x, "color": {"field": "colour", "scale": None}}}
     intervals = {"mark": "rule", "encoding": {"x": {"field": "low", "type": "quantitative"}, "x2": {"field": "high"}}}
-    chart = _chart(
-        rows,
-        None,
-        y=_field("method", "nominal", None, labelLimit=180) | {"sort": None},
-        tooltip=_tooltip("method", value=".3f", low=".3f", high=".3f"),
-    )
+    y = _field("method", "nominal", None, labelLimit=180) | {"sort": None}
+    chart = _chart(rows, None, y=y, tooltip=_tooltip("method", value=".3f", low=".3f", high=".3f"))
     return chart | {"layer": [bars, intervals], "height": 26 * len(rows)}
 
 
 def _calibration(release: Release) -> Spec:
-    y = {
-        "type": "quantitative",
-        "scale": {"type": "sqrt"},
-        "axis": {"format": ".1%", "title": "Bought within the horizon"},
-    }
+    y = _field("actual", "quantitative", "Bought within the horizon", format=".1%") | {"scale": {"type": "sqrt"}}
     colour = {"type": "nominal", "scale": {"range": [_COLOURS[1], _ACCENT]}}
+    predicted = {"y": y | {"field": "predicted"}, "color": colour | {"datum": "predicted"}}
     layers = [
-        {"mark": "bar", "encoding": {"y": y | {"field": "actual"}, "color": colour | {"datum": "actual"}}},
+        {"mark": "bar", "encoding": {"y": y, "color": colour | {"datum": "actual"}}},
         {"mark": "rule", "encoding": {"y": y | {"field": "low"}, "y2": {"field": "high"}}},
-        {
-            "mark": {"type": "line", "point": True},
-            "encoding": {"y": y | {"field": "predicted"}, "color": colour | {"datum": "predicted"}},
-        },
+        {"mark": {"type": "line", "point": True}, "encoding": predicted},
     ]
     x = _field("decile", "ordinal", "Tenths of visits, least to most likely", labelAngle=0)
-    return _chart(
-        release.table("calibration"), None, x=x, tooltip=_tooltip("decile", predicted=".2%", actual=".2%")
-    ) | {"layer": layers}
+    chart = _chart(release.table("calibration"), None, x=x, tooltip=_tooltip("decile", predicted=".2%", actual=".2%"))
+    return chart | {"layer": layers}
 
 
 def _chart(rows: pl.DataFrame, mark: Any, **encoding: Any) -> Spec:
@@ -218,22 +196,30 @@ def _field(name: str, kind: str, title: str | None, **axis: Any) -> Spec:
 
 
 def _tooltip(*texts: str, **numbers: str) -> list[Spec]:
-    return [{"field": name} for name in texts] + [
-        {"field": name, "type": "quantitative", "format": format} for name, format in numbers.items()
-    ]
+    formatted = [{"field": name, "type": "quantitative", "format": format} for name, format in numbers.items()]
+    return [{"field": name} for name in texts] + formatted
 
 
 def _colour(field: str, names: dict[int, str]) -> Spec:
     domain = list(names.values())[: len(_COLOURS)]
     others = len(names) > len(domain)
-    return {
-        "field": field,
-        "type": "nominal",
-        "scale": {"domain": domain + [OTHERS] * others, "range": _COLOURS[: len(domain)] + [_GREY] * others},
-    }
+    scale = {"domain": domain + [OTHERS] * others, "range": _COLOURS[: len(domain)] + [_GREY] * others}
+    return {"field": field, "type": "nominal", "scale": scale}
 
 
 def _in_order(rows: pl.DataFrame, field: str, colour: Spec) -> pl.DataFrame:
     """Add each row's `place` in the legend, by which bars are stacked."""
     places = {label: place for place, label in enumerate(colour["scale"]["domain"])}
     return rows.with_columns(place=pl.col(field).replace_strict(places, default=len(places), return_dtype=pl.Int32))
+
+
+def labels(release: Release, topic: str) -> dict[int, str]:
+    """Return each topic's label, which is its id and name, largest first."""
+    table = release.table(f"{topic}s").sort("share", topic, descending=[True, False])
+    return {number: f"{number} · {name}" for number, name in table.select(topic, "name").rows()}
+
+
+def labelled(column: str, names: dict[int, str], most: int | None = None) -> pl.Expr:
+    """Replace ids by labels. Past the `most` largest, topics are lumped together, since a chart has few colours."""
+    shown = dict(list(names.items())[:most])
+    return pl.col(column).replace_strict(shown, default=OTHERS, return_dtype=pl.String)

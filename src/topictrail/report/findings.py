@@ -13,12 +13,8 @@ _OURS = "topictrail"
 
 
 def findings(release: Release) -> list[str]:
-    shop = release.summary.kind == "shop"
-    return [
-        *(_intent_findings(release) if shop else ()),
-        *(prediction_findings(release) if shop else ()),
-        *_theme_findings(release),
-    ]
+    of_a_shop = [*_intent_findings(release), *prediction_findings(release)] if release.summary.kind == "shop" else []
+    return [*of_a_shop, *_theme_findings(release)]
 
 
 def prediction_findings(release: Release) -> Iterator[str]:
@@ -89,10 +85,8 @@ def _intent_findings(release: Release) -> Iterator[str]:
         )
     # Three standard errors, since it is the largest of many differences.
     share = pl.col("orders") / pl.col("orders").sum()
-    rising = intents.filter(
-        pl.col("trend") > 3 * (share * (1 - share) * (4 + 4 / 3) / pl.col("orders").sum()).sqrt()
-    ).sort("trend")
-    if len(rising):
+    error = (share * (1 - share) * (4 + 4 / 3) / pl.col("orders").sum()).sqrt()
+    if len(rising := intents.filter(pl.col("trend") > 3 * error).sort("trend")):
         yield (
             f"“{rising['name'][-1]}” is growing: its share of the latest quarter of orders is "
             f"{100 * rising['trend'][-1]:.0f} points higher than before."
@@ -109,25 +103,11 @@ def _theme_findings(release: Release) -> Iterator[str]:
     born = release.summary.since.themes.born if release.summary.since else []
     for name, share in themes.filter(pl.col("theme").is_in(born)).select("name", "share").head(3).rows():
         yield f"A new theme has appeared: “{name}”, with {share:.0%} of {unit}."
-    shares = release.table("theme_shares")
-    late = pl.col("documents").cum_sum() > 0.75 * pl.col("documents").sum()
-    parts = (
-        shares.with_columns(late=late)
-        .with_columns(pl.col("late").last().over("day"))
-        .group_by("theme", "late")
-        .agg(pl.col("documents").sum())
-    )
-    parts = parts.with_columns(share=pl.col("documents") / pl.col("documents").sum().over("late"))
-    moves = (
-        parts.filter("late")
-        .join(parts.filter(~pl.col("late")), on="theme")
-        .join(themes.select("theme", "name"), on="theme")
-    )
-    moves = moves.filter(pl.col("documents") >= 50, pl.col("share") > pl.col("share_right") + 0.03).sort(
-        pl.col("share") - pl.col("share_right")
-    )
-    if len(moves):
-        yield (
-            f"The theme “{moves['name'][-1]}” has grown from {moves['share_right'][-1]:.0%} "
-            f"to {moves['share'][-1]:.0%} of the latest {unit}."
-        )
+    documents, gain = pl.col("documents"), pl.col("share") - pl.col("share_before")
+    shares = release.table("theme_shares").with_columns(late=documents.cum_sum() > 0.75 * documents.sum())
+    parts = shares.with_columns(pl.col("late").last().over("day")).group_by("theme", "late").agg(documents.sum())
+    parts = parts.with_columns(share=documents / documents.sum().over("late"))
+    moves = parts.filter("late").join(parts.filter(~pl.col("late")), on="theme", suffix="_before")
+    moves = moves.join(themes.select("theme", "name"), on="theme").filter(documents >= 50, gain > 0.03)
+    for name, before, after in moves.sort(gain).select("name", "share_before", "share").tail(1).rows():
+        yield f"The theme “{name}” has grown from {before:.0%} to {after:.0%} of the latest {unit}."

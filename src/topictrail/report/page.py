@@ -13,8 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from topictrail.report import findings
 from topictrail.report.changes import change_sentences, choices
-from topictrail.report.charts import ALL_BUYERS, charts, main_categories, term_drift
-from topictrail.report.labels import labels
+from topictrail.report.charts import ALL_BUYERS, charts, labels, main_categories, term_drift
 from topictrail.report.wording import counted
 from topictrail.workspace.atomic import replacing
 from topictrail.workspace.release import Release
@@ -24,9 +23,8 @@ _DRIFTING_TERMS = 5
 
 
 def render_report(release: Release) -> str:
-    environment = Environment(
-        loader=PackageLoader("topictrail", "report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
+    loader = PackageLoader("topictrail", "report")
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters |= {
         "counted": counted,
         "count": _formatter("{:,.0f}"),
@@ -61,9 +59,8 @@ def _themes(release: Release) -> dict[str, Any]:
 
 def _shop(release: Release) -> dict[str, Any]:
     terms = release.table("intent_terms")
-    last = terms.filter(pl.col("step") == pl.col("step").max()).sort(
-        pl.col("probability") * pl.col("lift").sqrt(), descending=True
-    )
+    relevance = pl.col("probability") * pl.col("lift").sqrt()
+    last = terms.filter(pl.col("step") == pl.col("step").max()).sort(relevance, descending=True)
     drifting = last.group_by("intent", maintain_order=True).head(_DRIFTING_TERMS).select("intent", "term")
     drifts = drifting.join(terms, on=["intent", "term"], maintain_order="left").partition_by("intent", as_dict=True)
     searches = release.table("searches").with_columns(rate=pl.col("buyers") / pl.col("visitors"))
@@ -85,10 +82,8 @@ def _shop(release: Release) -> dict[str, Any]:
 
 def _example_journeys(release: Release) -> pl.DataFrame:
     """Pick sequences of about four visits that end surely in each intent. Nothing in them says whose they are."""
-    steps = release.table("session_intents").filter("informed")
-    journeys = steps.group_by("sequence", maintain_order=True).agg(
-        pl.col("intent", "probability").last(), path="intent"
-    )
+    steps = release.table("session_intents").filter("informed").group_by("sequence", maintain_order=True)
+    journeys = steps.agg(pl.col("intent", "probability").last(), path="intent")
     ends = release.table("sequences").unique("sequence").join(release.table("orders"), on=["visitor", "order"])
     journeys = journeys.join(ends.select("sequence", "category"), on="sequence", maintain_order="left")
     oddness = (pl.col("path").list.len().cast(pl.Int32) - 4).abs()
@@ -108,10 +103,8 @@ def _formatter(layout: str) -> Any:
 
 def _library() -> str:
     """Return Vega and Vega-Lite as one script. Bundling takes over a second, so the user's cache keeps it."""
-    path = (
-        Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-        / f"topictrail/charts-{version('vl-convert-python')}.js"
-    )
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+    path = cache / f"topictrail/charts-{version('vl-convert-python')}.js"
     with suppress(OSError):
         return path.read_text("utf-8")
     script = vl_convert.javascript_bundle().replace("</script", r"<\/script")  # type: ignore[call-arg]

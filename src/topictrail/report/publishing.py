@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from glob import has_magic
 from pathlib import Path
 
 import polars as pl
@@ -11,11 +10,11 @@ import polars as pl
 from topictrail.report.artifacts import describe_artifacts
 from topictrail.report.page import render_report
 from topictrail.settings import DocumentSettings, ShopSettings
-from topictrail.topics.history import topic_moves
+from topictrail.topics.matching import topic_moves
 from topictrail.workspace.atomic import link, new_folder, remove, replacing
+from topictrail.workspace.cache import code_hash, hash_of
 from topictrail.workspace.files import rewrite
 from topictrail.workspace.folder import Names, Workspace
-from topictrail.workspace.hashing import code_hash, hash_of
 from topictrail.workspace.release import DOCUMENT_STORE, TOPIC_MODELS, Draft, Release, State
 from topictrail.workspace.summary import Since, Summary, Topic, TopicChange
 
@@ -29,7 +28,7 @@ def state_of(
 ) -> State:
     """Return the state of the release that a draft would become."""
     latest, newest = workspace.latest(), workspace.newest()
-    earlier = [name for name in latest.state.inputs if has_magic(name) or Path(name).exists()] if latest else []
+    earlier = latest.state.remaining_inputs if latest else []
     taken = newest.state.next_ids if newest else {}
     return State(
         settings=settings,
@@ -60,10 +59,9 @@ def publish(workspace: Workspace, draft: Draft, state: State) -> Release:
         refitted = [topic for topic in summary.topics if TOPIC_MODELS[topic] in summary.refits]
         topic_moves(latest, Release(folder), refitted).write_parquet(folder / "topic_moves.parquet")
         _add_theme_shares(Release(folder))
-        present(workspace, folder, summary)
-        summary.replace(seconds=summary.seconds | {"publish": round(time.perf_counter() - started, 3)}).save(
-            folder / "summary.json"
-        )
+        write_report(workspace, folder, summary)
+        seconds = summary.seconds | {"publish": round(time.perf_counter() - started, 3)}
+        summary.replace(seconds=seconds).save(folder / "summary.json")
     # Before the switch: after a kill between the two, the next run then has the settings that this one was given.
     workspace.keep(state.settings)
     workspace.switch_to(path)
@@ -81,16 +79,14 @@ def republish(workspace: Workspace) -> Release:
         for name in stored:
             remove(Release(folder).model_path(name))
             link(newest.model_path(name), Release(folder).model_path(name))
-        state = latest.state.replace(
-            store=newest.state.store, next_ids=newest.state.next_ids, models=latest.state.models | stored
-        )
-        state.save(folder / "state.json")
-        present(workspace, folder, _stamped(latest.summary, path))
+        state = latest.state.replace(store=newest.state.store, next_ids=newest.state.next_ids)
+        state.replace(models=state.models | stored).save(folder / "state.json")
+        write_report(workspace, folder, _stamped(latest.summary, path))
     workspace.switch_to(path)
     return Release(path)
 
 
-def present(workspace: Workspace, folder: Path, summary: Summary) -> None:
+def write_report(workspace: Workspace, folder: Path, summary: Summary) -> None:
     """Apply the user's names, and write what people read. Files are replaced, since they may be links."""
     release = Release(folder)
     summary.save(folder / "summary.json")
@@ -127,9 +123,8 @@ def _since(latest: Release, draft: Draft, state: State) -> Since:
             return TopicChange(added=0 if topic == "theme" else None)
         fit, old = draft.models[name].record, set(latest.table(name)[topic])
         born, retired = sorted(set(fit.ids) - old), sorted(old - set(fit.ids))
-        return TopicChange(
-            born=born, retired=retired, refit=name in summary.refits, agreement=fit.agreement, added=fit.added
-        )
+        refit = name in summary.refits
+        return TopicChange(born=born, retired=retired, refit=refit, agreement=fit.agreement, added=fit.added)
 
     counts = {name: count - before.counts[name] for name, count in summary.counts.items()}
     settings = state.settings.changes_from(latest.state.settings)

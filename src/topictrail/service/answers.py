@@ -9,8 +9,7 @@ from scipy.sparse import csr_array
 from topictrail.documents.tokens import term_rule, words
 from topictrail.errors import InputError
 from topictrail.events.normaliser import normalise
-from topictrail.prediction.predictor import Predictor
-from topictrail.prediction.scoring import RANK_SUFFIXES, score_table
+from topictrail.prediction.predictor import Predictor, score_table
 from topictrail.readers.tables.columns import EVENTS
 from topictrail.readers.tables.rows import event_rows
 from topictrail.readers.tables.table import frame_table
@@ -23,6 +22,7 @@ from topictrail.shop.sessions import cut_sessions
 from topictrail.shop.sorted_events import SortedEvents
 from topictrail.topics.themes import Themes, ThemesRecord
 from topictrail.workspace.release import Release
+from topictrail.workspace.summary import RANK_SUFFIXES
 
 _ONE_REQUEST = pl.DataFrame({"source": [0], "file": ["request"], "is_log": [False]})
 
@@ -37,10 +37,8 @@ class Answers:
 class ScoreAnswers:
     def __init__(self, release: Release, settings: ShopSettings) -> None:
         self._release, self._settings = release.number, settings
-        self._predictor, self._catalogue = (
-            Predictor.load(release.model_path("predictor")),
-            Catalogue(release.table("catalogue")),
-        )
+        self._predictor = Predictor.load(release.model_path("predictor"))
+        self._catalogue = Catalogue(release.table("catalogue"))
         self._intent_names = dict(release.table("intents").select("intent", "name").rows())
         self._scores = release.scan("scores").sort("visitor").collect().rechunk()
         # Loads the kernels before the first request does.
@@ -53,17 +51,13 @@ class ScoreAnswers:
         posted = posted.with_columns(user=pl.lit("visitor"))
         (rows,) = event_rows(frame_table(posted, "events", EVENTS), settings)
         batch, _ = normalise(rows, settings, key=b"")
-        if refused := [
-            (line, reason) for line, reason in batch.dropped.rows() if reason not in ("ignored URL", "other event")
-        ]:
-            raise InputError(f"Event {refused[0][0]} cannot be used ({refused[0][1]}). Check its timestamp and event.")
+        for line, reason in batch.dropped.rows():
+            if reason not in ("ignored URL", "other event"):
+                raise InputError(f"Event {line} cannot be used ({reason}). Check its timestamp and event.")
         events, as_of = batch.events.with_columns(batch=0), None
         if visit.as_of:
-            if (
-                as_of := parse_times(pl.Series([visit.as_of]), settings.timezone, settings.date_order != "month-first")[
-                    0
-                ]
-            ) is None:
+            (as_of,) = parse_times(pl.Series([visit.as_of]), settings.timezone, settings.date_order != "month-first")
+            if as_of is None:
                 raise InputError("as_of is not a time.")
             events = events.filter(pl.col("time") <= as_of)
         if events.is_empty():
@@ -94,9 +88,7 @@ class ThemeAnswers:
     def __init__(self, release: Release) -> None:
         self._release, self._themes = release.number, Themes.load(release.model("themes", ThemesRecord))
         self._names = dict(release.table("themes").select("theme", "name").rows())
-        self._columns = {
-            term: number for number, term in enumerate(self._themes.terms.to_list() if self._themes else [])
-        }
+        self._columns = {term: at for at, term in enumerate(self._themes.terms.to_list())} if self._themes else {}
         summary, settings = release.summary, release.state.settings
         self._term = str if summary.kind == "shop" else term_rule(summary.languages, getattr(settings, "stem", False))
 

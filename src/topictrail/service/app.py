@@ -56,9 +56,8 @@ def create_app(workspace: Workspace, token: str | None = None) -> FastAPI:
     @app.exception_handler(RequestValidationError)
     async def explain(_: Request, error: RequestValidationError) -> Response:
         """Say what is wrong with a request, without its input, which may be large, personal or not text."""
-        return JSONResponse(
-            {"detail": [{key: problem[key] for key in ("loc", "msg", "type")} for problem in error.errors()[:10]]}, 422
-        )
+        problems = [{key: problem[key] for key in ("loc", "msg", "type")} for problem in error.errors()[:10]]
+        return JSONResponse({"detail": problems}, 422)
 
     @app.exception_handler(InputError)
     async def refuse(_: Request, error: InputError) -> Response:

@@ -54,9 +54,8 @@ class Gate:
         elif not path.startswith(_OPEN_PATHS) and not hmac.compare_digest(
             headers.get("authorization", "").encode("latin-1"), f"Bearer {self.token}".encode()
         ):
-            return JSONResponse(
-                {"detail": "Send the token as `Authorization: Bearer TOKEN`."}, 401, {"WWW-Authenticate": "Bearer"}
-            )
+            detail = "Send the token as `Authorization: Bearer TOKEN`."
+            return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
         if int(headers.get("content-length", 0)) > limits.REQUEST_BYTES:
             return JSONResponse({"detail": _TOO_LARGE}, 413)
         return None

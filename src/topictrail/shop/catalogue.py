@@ -50,17 +50,15 @@ class Catalogue:
     def category(self, url: str | None, item: str | None) -> str | None:
         if item and (found := self.items.get(item.casefold())):
             return found
-        plain = _plain(url or "")
+        if not url:
+            return None
+        plain = _plain(url)
         segments = plain.partition("?")[0].strip("/").split("/")
         paths = [plain.strip("/"), *("/".join(segments[:end]) for end in range(len(segments), 0, -1))]
         by_path = (self.paths.get(path) for path in paths)
         by_pattern = (category for pattern, category in self.patterns if pattern.search(plain))
         by_item = (self.items.get(piece) for piece in reversed(re.split(r"[/?&=]", plain)))
-        return (
-            next((found for search in (by_path, by_pattern, by_item) for found in search if found), None)
-            if url
-            else None
-        )
+        return next((found for search in (by_path, by_pattern, by_item) for found in search if found), None)
 
     def fill(self, urls: pl.Series, items: pl.Series, categories: pl.Series) -> pl.Series:
         """Return `categories`, with the missing ones looked up."""

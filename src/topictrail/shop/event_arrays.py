@@ -1,10 +1,13 @@
-"""Events as arrays, sorted by visitor and time, and the ways that tasks slice them."""
+"""Events as arrays, sorted by visitor and time, and the ways that tasks slice and sample them.
 
-from collections.abc import Sequence
+A sample depends on the sessions' content alone: not on partitions, pseudonyms or the order of files.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from topictrail.models.prediction.history import History
 from topictrail.models.sparse import expand_ranges, sum_rows
@@ -40,9 +43,8 @@ class EventArrays(NamedTuple):
         sessions = expand_ranges(*np.searchsorted(self.session_starts, [starts, stops]))
         lengths = self.session_starts[sessions + 1] - self.session_starts[sessions]
         events = expand_ranges(starts, stops)
-        return EventArrays(
-            *(field[events] for field in self[:4]), *(np.r_[0, run.cumsum()] for run in (lengths, stops - starts))
-        )
+        bounds = (np.r_[0, run.cumsum()] for run in (lengths, stops - starts))
+        return EventArrays(*(field[events] for field in self[:4]), *bounds)
 
     @property
     def sessions(self) -> tuple[np.ndarray, np.ndarray]:
@@ -53,9 +55,8 @@ class EventArrays(NamedTuple):
         """Return the events with their activities, from a (pages, activities) matrix."""
         by_event = pages[self.page]
         # Unsigned, so that the kernels need not check for negative indices.
-        return History(
-            self.time, self.kind, self.page, by_event.indptr.astype(np.uint32), by_event.indices.astype(np.uint32)
-        )
+        starts, activities = by_event.indptr.astype(np.uint32), by_event.indices.astype(np.uint32)
+        return History(self.time, self.kind, self.page, starts, activities)
 
     def visitors_of(self, events: np.ndarray) -> np.ndarray:
         """Return the visitor of each of these events, which are given in ascending order."""
@@ -83,3 +84,39 @@ def first_after(times: np.ndarray, starts: np.ndarray, stops: np.ndarray, limits
 def run_starts(breaks: np.ndarray, length: int) -> np.ndarray:
     """Return where runs start, and one past the end, given whether each item differs from the one before."""
     return np.r_[0, np.flatnonzero(breaks) + 1, length] if length else np.zeros(1, np.int64)
+
+
+def hash_integers(numbers: np.ndarray) -> np.ndarray:
+    """Return a fixed 64-bit hash of each integer."""
+    hashes = numbers.astype(np.uint64)
+    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        hashes ^= hashes >> 31
+        hashes *= np.uint64(multiplier)
+    return hashes
+
+
+def uniform_hash(numbers: np.ndarray) -> np.ndarray:
+    """Return a fixed number from 0 to 1 for each integer, which serves as a random draw."""
+    return (hash_integers(numbers) >> 11) / 2**53
+
+
+def at_random(events: EventArrays) -> np.ndarray:
+    starts, stops = events.sessions
+    return uniform_hash(events.time[starts] + events.time[stops - 1] + events.page[starts])
+
+
+def sample_sessions(
+    partitions: Sequence[TaskResult[Any]],
+    pages: csr_array,
+    size: int,
+    rank: Callable[[EventArrays], np.ndarray] = at_random,
+) -> csr_array:
+    """Return the activity counts of the `size` sessions of lowest `rank`, in that order. Infinity leaves one out."""
+    parts, ranks = [], []
+    for events in map(EventArrays.load, partitions):
+        (starts, stops), own = events.sessions, rank(events)
+        chosen = np.argpartition(own, size)[:size] if len(own) > size else np.arange(len(own))
+        chosen = np.sort(chosen[np.isfinite(own[chosen])])
+        parts.append(events.activity_counts(starts[chosen], stops[chosen], pages))
+        ranks.append(own[chosen])
+    return vstack(parts, format="csr")[np.argsort(np.concatenate(ranks), kind="stable")[:size]]

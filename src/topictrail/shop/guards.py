@@ -19,11 +19,9 @@ def refuse_unreadable(sources: Iterable[Source]) -> None:
         rows = Ledger.of([source])
         unreadable = sum(rows.dropped.get(reason, 0) for reason in ("unparsed", "line too long", "JSON too deep"))
         if unreadable > max(rows.read / 2, 1):
-            remedy = (
-                "Set `log_format` to the server's format string"
-                if source.is_log
-                else "Check its time and event columns"
-            )
+            remedy = "Check its time and event columns"
+            if source.is_log:
+                remedy = "Set `log_format` to the server's format string"
             raise InputError(
                 f"{source.name}: {unreadable:,} of {rows.read:,} rows cannot be read as {source.format}. "
                 f"{remedy}, or leave the file out. `topictrail inspect --dropped FILE` lists them."
@@ -45,9 +43,8 @@ def refuse_empty(files: list[InputFile], store: Store) -> None:
     if not store.batches():
         dropped = Ledger.of(store.of_role("events")).dropped
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
-        raise InputError(
-            f"{given[0] if given else 'The input'}: no row was kept ({reasons}). See `topictrail inspect`."
-        )
+        where = given[0] if given else "The input"
+        raise InputError(f"{where}: no row was kept ({reasons}). See `topictrail inspect`.")
 
 
 def refuse_unmatched_pattern(store: Store, settings: ShopSettings) -> None:

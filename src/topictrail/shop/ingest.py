@@ -57,9 +57,8 @@ def _with_results(store: Store, results: list[ReadResult]) -> Store:
     sources = {source.digest: source for source in store.sources}
     this_run = 1 + max((source.run for source in store.sources), default=0)
     for source in filter(None, (result.source for result in results)):
-        sources[source.digest] = source.replace(
-            run=sources[source.digest].run if source.digest in sources else this_run
-        )
+        known = sources.get(source.digest)
+        sources[source.digest] = source.replace(run=known.run if known else this_run)
     replaced = {digest for source in sources.values() for digest in source.earlier}
     seen = {name: entry for name, entry in store.seen.items() if Path(name).exists()}
     seen |= {str(result.path): result.seen for result in results}

@@ -1,4 +1,4 @@
-"""Fit a shop's intents: topics that start from everyone's sessions, and are tracked through buyers' steps."""
+"""A shop's intents: topics that start from everyone's sessions, and are tracked through buyers' steps."""
 
 import warnings
 from dataclasses import dataclass
@@ -17,18 +17,16 @@ from topictrail.models.ttm.selection import Trial, choose_count, starting_topics
 from topictrail.readers.distinct import positions
 from topictrail.readers.times import microseconds
 from topictrail.settings import IntentSettings
-from topictrail.shop.event_arrays import EventArrays
+from topictrail.shop.event_arrays import EventArrays, sample_sessions
 from topictrail.shop.pages import Pages
 from topictrail.shop.preparation import Shop
-from topictrail.shop.sampling import sample_sessions
 from topictrail.shop.sequences import load_steps
-from topictrail.shop.vocabulary import informative_activities, is_furniture
-from topictrail.topics.history import write_history
-from topictrail.topics.matching import TopicsRecord, match_topics, realigned
+from topictrail.shop.vocabulary import informative_activities, is_boilerplate
+from topictrail.topics.matching import TopicsRecord, match_topics, realigned, write_history
 from topictrail.topics.naming import leading_terms, name_topics
 from topictrail.workspace.cache import TaskResult, report_progress
 from topictrail.workspace.files import read
-from topictrail.workspace.policy import Cause, Reason
+from topictrail.workspace.policy import Reason
 from topictrail.workspace.records import Record
 from topictrail.workspace.summary import Choice
 
@@ -86,10 +84,9 @@ def fit_intents(
     # An intent whose pages have all gone, as when a site is relaunched, is nothing to start from.
     alive = before[before.sum(axis=1) > 0.05]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        start, choice = _start(sessions, alive, previous.record.choice if previous else None, settings, reason.cause)
-        model = TopicTrackingModel(
-            len(start), settings.method, random_state=settings.seed, state_mb=int(256 * memory_gb)
-        )
+        start, choice = _start(sessions, alive, previous.record.choice if previous else None, settings, reason)
+        state_mb = int(256 * memory_gb)
+        model = TopicTrackingModel(len(start), settings.method, random_state=settings.seed, state_mb=state_mb)
         model.fit(steps, start=start, sessions=sessions, on_progress=report_progress.get())
     model.mixes_ = model.mixes_[:0]  # They describe individual buyers, and only `partial_fit` needs them.
     model.save(out / "model.npz")
@@ -103,10 +100,8 @@ def fit_intents(
     intents, lift = Intents(model, terms, np.array(matching.ids, np.int32)), pooled / (model.shares_ @ pooled)
     relevance = pooled * np.sqrt(lift)
     _terms_table(intents, leading_terms(relevance), lift).write_parquet(out / "intent_terms.parquet")
-    similarity = recent_similarity(shop, intents, after=0)
-    record = IntentsRecord(
-        **matching._asdict(), names=name_topics(relevance, terms), choice=choice, similarity=similarity
-    )
+    names, similarity = name_topics(relevance, terms), recent_similarity(shop, intents, after=0)
+    record = IntentsRecord(**matching._asdict(), names=names, choice=choice, similarity=similarity)
     write_history(out, "intent", previous, record, shop.as_of)
     return record
 
@@ -119,17 +114,17 @@ def training_counts(shop: Shop, dummy_tokens: int) -> tuple[csr_array, list[csr_
     terms = pages.terms.gather(columns)
     if dummy_tokens:  # The paper's way: its dummies get a topic of their own only if the start has them too.
         terms = pl.concat([terms, pl.Series([DUMMY])])
-        steps = steps_under(shop, terms, dummy_tokens)
+        steps = step_counts(shop, terms, dummy_tokens)
         sessions = vstack(steps, format="csr")
         return sessions[non_empty(sessions)], steps, terms
     sample = sample[:, columns]
     # A landing page and nothing more shows nothing about what goes together. In some shops that is all there is.
     sizes = np.diff(sample.indptr)
     least = min(_ACTIVITIES_IN_A_RICH_SESSION, np.percentile(sizes[sizes > 0], 75) if sample.nnz else 1)
-    return sample[sizes >= least], steps_under(shop, terms, 0), terms
+    return sample[sizes >= least], step_counts(shop, terms, 0), terms
 
 
-def steps_under(shop: Shop, terms: pl.Series, dummy_tokens: int) -> list[csr_array]:
+def step_counts(shop: Shop, terms: pl.Series, dummy_tokens: int) -> list[csr_array]:
     """Return buyers' steps with `terms` as their columns. With `dummy_tokens`, the last of those is the dummy."""
     width = len(terms) - bool(dummy_tokens)
     targets = positions(Pages.load(shop.pages).terms, terms[:width])
@@ -157,7 +152,7 @@ def recent_similarity(shop: Shop, intents: Intents, after: int) -> float | None:
         return np.where(start > after, -start, np.inf)
 
     pages = Pages.load(shop.pages)
-    columns = np.flatnonzero(~is_furniture(pages.terms))
+    columns = np.flatnonzero(~is_boilerplate(pages.terms))
     sessions = sample_sessions(shop.partitions, pages.matrix(), _RECENT_SESSIONS, latest_first)[:, columns]
     sessions = sessions[non_empty(sessions)]
     if sessions.shape[0] < _LEAST_RECENT:
@@ -168,19 +163,17 @@ def recent_similarity(shop: Shop, intents: Intents, after: int) -> float | None:
 
 
 def _start(
-    sessions: csr_array, earlier: np.ndarray, choice: Choice | None, settings: IntentSettings, cause: Cause
+    sessions: csr_array, earlier: np.ndarray, choice: Choice | None, settings: IntentSettings, reason: Reason
 ) -> tuple[np.ndarray, Choice | None]:
     """Return the topics that a fit starts from, and the evidence for their number if `auto` chose it."""
-    if cause in (Cause.UPGRADE, Cause.ERASED) and len(earlier) >= (
-        2 if settings.intents == "auto" else settings.intents
-    ):
-        return earlier, choice  # Too little has changed to look for others.
+    if reason.cause == "upkeep" and len(earlier) >= (2 if settings.intents == "auto" else settings.intents):
+        return earlier, choice
     if settings.intents != "auto":
         count, choice = settings.intents, None
     else:
         count, trials = choose_count(sessions, settings.seed)
         # Intents may be named and in use, so only the user's own refit lowers their number.
-        if count >= len(earlier) or cause in (Cause.REQUESTED, Cause.SETTINGS):
+        if count >= len(earlier) or reason.cause in ("request", "settings"):
             choice = _describe_choice(count, trials)
         else:
             count = len(earlier)
@@ -205,17 +198,31 @@ def _describe_choice(count: int, trials: list[Trial]) -> Choice:
 
 def _terms_table(intents: Intents, leading: np.ndarray, lift: np.ndarray) -> pl.DataFrame:
     """List the same `leading` activities at every step, so that each can be followed as the purchase nears."""
-    by_step = (
-        pl.DataFrame(
-            {
-                "intent": np.repeat(intents.ids, leading.shape[1]),
-                "step": number + 1,
-                "term": intents.terms.gather(leading.ravel()),
-                "probability": np.take_along_axis(components, leading, 1).ravel(),
-                "lift": np.take_along_axis(lift, leading, 1).ravel(),
-            }
-        )
-        for number, components in enumerate(intents.model.components_)
+    ids, terms = intents.ids.repeat(leading.shape[1]), intents.terms.gather(leading.ravel())
+    table = pl.DataFrame({"intent": ids, "term": terms, "lift": np.take_along_axis(lift, leading, 1).ravel()})
+    table = pl.concat(
+        table.with_columns(step=number, probability=np.take_along_axis(components, leading, 1).ravel())
+        for number, components in enumerate(intents.model.components_, 1)
     )
-    table = pl.concat(by_step).cast(_TERMS_SCHEMA)
+    table = table.select(_TERMS_SCHEMA.names()).cast(_TERMS_SCHEMA)
     return table.sort("intent", "step", "probability", descending=[False, False, True], maintain_order=True)
+
+
+def label_sequences(out: Path, shop: Shop, fitted: TaskResult[IntentsRecord], dummy_tokens: int) -> None:
+    """Track every sequence under the intents. A sequence's labels depend on its own sessions and the model alone."""
+    grid, intents = read(shop.sequences / "grid.parquet"), Intents.load(fitted)
+    grid = grid if intents else grid.clear()
+    intent, probability, informed = np.empty(len(grid), np.int32), np.empty(len(grid)), np.empty(len(grid), bool)
+    weights = np.zeros(len(fitted.record.ids))
+    if intents and len(grid):
+        steps = step_counts(shop, intents.terms, dummy_tokens)
+        for number, (counts, mixes) in enumerate(zip(steps, intents.model.track(steps), strict=True)):
+            rows = slice(number, None, len(steps))
+            intent[rows], probability[rows] = intents.ids[mixes.argmax(axis=1)], mixes.max(axis=1)
+            informed[rows] = np.diff(counts.indptr) > 0
+            weights += mixes[informed[rows]].sum(axis=0, dtype=np.float64)
+    labelled = grid.select("sequence", "visitor", "session", "step")
+    labelled = labelled.with_columns(intent=intent, probability=probability, informed=informed)
+    labelled.drop_nulls("session").write_parquet(out / "session_intents.parquet", compression="lz4")
+    shares = {"intent": fitted.record.ids, "name": fitted.record.names, "share": weights / max(weights.sum(), 1e-9)}
+    pl.DataFrame(shares, schema_overrides={"intent": pl.Int32, "name": pl.String}).write_parquet(out / "shares.parquet")

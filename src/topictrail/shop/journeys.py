@@ -1,25 +1,24 @@
-"""Tables that describe buyers' journeys: what intents buy, how they follow one another, and their themes."""
+"""Tables that describe visitors' journeys: what they search for, what intents buy, and how those follow each other."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
-from topictrail.shop.preparation import Shop
+from topictrail.events.activities import SEARCH_KEYS, search_phrase
+from topictrail.models.prediction.history import PURCHASE
+from topictrail.shop.event_arrays import EventArrays
+from topictrail.shop.pages import Pages
+from topictrail.shop.preparation import Shop, ShopSessions
 from topictrail.sql import query
 from topictrail.workspace.cache import TaskResult
 from topictrail.workspace.files import read, scan
 
-TABLES = (
-    "intents",
-    "intent_categories",
-    "intent_steps",
-    "intent_flows",
-    "intent_paths",
-    "theme_intents",
-    "theme_categories",
-)
 _FREQUENT = 5
+_LEAST_VISITORS = 3
+"""What only one or two people typed may be personal, and is no pattern."""
+_MOST_PHRASES = 5000
 
 
 def describe_journeys(
@@ -37,20 +36,14 @@ def describe_journeys(
     steps = steps.with_columns(is_last=pl.col("step") == pl.col("last_step"))
 
     is_buyer = pl.col("visitor").is_in(bought["visitor"].unique().implode())
-    audiences = (
-        scan(folder / "scores.parquet" for folder in scores)
-        .group_by("intent")
-        .agg(visitors=pl.len(), conversion=is_buyer.mean())
-    )
+    scored = scan(folder / "scores.parquet" for folder in scores)
+    audiences = scored.group_by("intent").agg(visitors=pl.len(), conversion=is_buyer.mean()).collect()
     tables = {name: query(name, {"steps": steps}) for name in ("intent_categories", "intent_steps", "intent_flows")}
     tables["intent_paths"] = query("intent_paths", {"steps": steps}, least=_FREQUENT)
-    tables["intents"] = query(
-        "intents", {"steps": steps, "intents": read(intents / "shares.parquet"), "audiences": audiences.collect()}
-    )
+    shares = read(intents / "shares.parquet")
+    tables["intents"] = query("intents", {"steps": steps, "intents": shares, "audiences": audiences})
 
-    themed = pl.concat(
-        _with_themes(grid.filter(partition_number=number), folder) for number, folder in enumerate(labels)
-    )
+    themed = pl.concat(_with_themes(grid.filter(partition_number=at), folder) for at, folder in enumerate(labels))
     for name, column, rows in (("theme_intents", "intent", steps), ("theme_categories", "category", sequences)):
         counts = rows.join(themed, on="session").group_by("theme", column).agg(sessions=pl.len())
         counts = counts.with_columns(share=pl.col("sessions") / pl.col("sessions").sum().over("theme"))
@@ -64,3 +57,28 @@ def _with_themes(steps: pl.DataFrame, labels: TaskResult[None]) -> pl.DataFrame:
     themes = scan(labels / "document_themes.parquet").select("theme").collect()["theme"]
     sessions = steps.select("session", "session_number").unique("session_number")
     return sessions.select("session", themes.gather(sessions["session_number"])).drop_nulls()
+
+
+def count_searches(out: Path, shop: ShopSessions, url_encoding: str) -> None:
+    """List each `search` with its `visitors`, and the `buyers` among them who bought anything afterwards."""
+    described = Pages.load(shop.pages).columns("url", "query").with_row_index("page")
+    has_key = pl.col("url").str.contains(f"(?i)[?&](?:{'|'.join(SEARCH_KEYS)})=")
+    found = described.filter(pl.col("query").is_not_null() | has_key)
+    phrases = pl.Series([search_phrase(url, query, url_encoding) for _, url, query in found.rows()], dtype=pl.String)
+    distinct = phrases.drop_nulls().unique().sort()
+    phrase_of = np.full(len(described), -1)
+    phrase_of[found["page"].to_numpy()] = (phrases.rank("dense").cast(pl.Int64) - 1).fill_null(-1).to_numpy()
+
+    visitors, buyers = np.zeros(len(distinct), np.int64), np.zeros(len(distinct), np.int64)
+    for own in map(EventArrays.load, shop.partitions):
+        events = np.flatnonzero((phrase_of >= 0)[own.page])
+        owner = own.visitors_of(events)
+        purchases = np.append(np.flatnonzero(own.kind == PURCHASE), len(own.kind))
+        bought = purchases[np.searchsorted(purchases, events)] < own.visitor_starts[owner + 1]
+        pairs = pl.DataFrame({"owner": owner, "phrase": phrase_of[own.page[events]], "bought": bought})
+        pairs = pairs.unique(["owner", "phrase"], keep="first")
+        visitors += np.bincount(pairs["phrase"].to_numpy(), minlength=len(distinct))
+        buyers += np.bincount(pairs.filter("bought")["phrase"].to_numpy(), minlength=len(distinct))
+    table = pl.DataFrame({"search": distinct, "visitors": visitors, "buyers": buyers})
+    common = table.filter(pl.col("visitors") >= _LEAST_VISITORS).sort("visitors", "search", descending=[True, False])
+    common.head(_MOST_PHRASES).write_parquet(out / "searches.parquet")

@@ -27,9 +27,8 @@ def link_logins(
 ) -> None:
     """Find the devices that have logins, and give their anonymous events to the visitors they belong to."""
     events = stored_events(batches, until)
-    any_login = (
-        scan(batch.path / "events.parquet" for batch in batches).select(pl.col("device").count()).collect().item()
-    )
+    files = (batch.path / "events.parquet" for batch in batches)
+    any_login = scan(files).select(pl.col("device").count()).collect().item()
     logins = (events if any_login else events.clear()).filter(pl.col("device").is_not_null()).collect()
     devices = stable_hash(logins["device"].unique()).to_frame("visitor_hash")
     on_devices = events.filter(pl.col("device").is_null()).join(devices.lazy(), on="visitor_hash", how="semi")

@@ -19,9 +19,7 @@ def identity_notes(sources: list[Source]) -> Iterator[str]:
             "and a phone that moves splits. Log a cookie."
         )
     if counted.by_address >= _LARGE_LOG and counted.busiest_address >= 0.9 * counted.by_address:
-        yield (
-            "Warning: one address makes nearly all the traffic. It is probably a proxy: log the X-Forwarded-For header."
-        )
+        yield ("Warning: one address makes nearly all the traffic. It is probably a proxy: log X-Forwarded-For.")
 
 
 def release_notes(
@@ -29,11 +27,9 @@ def release_notes(
 ) -> Iterator[str]:
     yield from identity_notes(sources)
     if not orders.orders:
-        remedy = (
-            "Set --purchase-url to the confirmation page"
-            if any(source.is_log for source in sources)
-            else "Name the purchase event under [event_names]"
-        )
+        remedy = "Name the purchase event under [event_names]"
+        if any(source.is_log for source in sources):
+            remedy = "Set --purchase-url to the confirmation page"
         yield f"There are no intents, because they follow buyers' journeys and no order was found. {remedy}."
     elif not has_intents:
         yield "There are no intents yet: buyers have seen too few pages before their orders."

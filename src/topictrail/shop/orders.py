@@ -47,9 +47,8 @@ def find_orders(
     purchases = query("purchases", {"purchase_lines": lines}, memory_gb, gap=gap)
 
     filed = _filed_lines(filed_batches)
-    filed = filed.with_columns(
-        category=catalogue.fill(filed["item"].clear(len(filed)), filed["item"], filed["category"])
-    )
+    no_urls = filed["item"].clear(len(filed))
+    filed = filed.with_columns(category=catalogue.fill(no_urls, filed["item"], filed["category"]))
     sessions = scan(partition / "sessions.parquet" for partition in partitions).select("visitor", "start", "end")
     sessions = sessions.join(filed.lazy(), on="visitor", how="semi") if filed["visitor"].count() else sessions.clear()
     tables = {"filed_lines": filed, "purchases": purchases, "sessions": sessions.collect()}
@@ -59,12 +58,8 @@ def find_orders(
     orders.write_parquet(out / "orders.parquet")
     unmatched = filed.filter(pl.col("purchase").is_null()).unique("filed", keep="first", maintain_order=True)
     unmatched.select("file", "line", "time", order="order_id").write_parquet(out / "unmatched_orders.parquet")
-    return OrdersRecord(
-        orders=len(orders),
-        with_category=orders["category"].count(),
-        filed=filed["filed"].n_unique(),
-        unmatched=len(unmatched),
-    )
+    with_category, in_files = orders["category"].count(), filed["filed"].n_unique()
+    return OrdersRecord(orders=len(orders), with_category=with_category, filed=in_files, unmatched=len(unmatched))
 
 
 def _filed_lines(batches: list[StoredBatch]) -> pl.DataFrame:

@@ -32,7 +32,7 @@ class Pages:
     activity_starts: np.ndarray
     activities: np.ndarray
     numbers: np.ndarray
-    """Of each batch's pages in turn."""
+    """The number that each batch's own pages have here, batch after batch."""
     batch_starts: np.ndarray
 
     @classmethod
@@ -44,9 +44,8 @@ class Pages:
         used = [name for name in PAGE_COLUMNS if filled[name]] or ["url"]
         table = rows.group_by(used).agg(pl.col("hits").cast(pl.Int64).sum()).sort(used).collect()
         numbered = table.lazy().select(used).with_row_index("page")
-        found = (
-            rows.join(numbered, used, "left", nulls_equal=True, maintain_order="left").select("batch", "page").collect()
-        )
+        joined = rows.join(numbered, used, "left", nulls_equal=True, maintain_order="left")
+        found = joined.select("batch", "page").collect()
         table = pl.concat([rows.select(PAGE_COLUMNS).clear().collect(), table], how="diagonal")
 
         # A purchase's only activity is the category that it states: its URL is the shop's, not the shopper's choice.

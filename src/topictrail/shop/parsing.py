@@ -18,10 +18,10 @@ from topictrail.readers.tables.columns import ORDERS
 from topictrail.readers.tables.rows import order_rows
 from topictrail.readers.tables.table import open_table
 from topictrail.settings import ReadSettings, ShopSettings
-from topictrail.workspace.batches import describe_batch, write_batch
+from topictrail.workspace.batches import write_batch
+from topictrail.workspace.cache import hash_of, logic_hash
 from topictrail.workspace.erasure import without_forgotten
 from topictrail.workspace.folder import Workspace
-from topictrail.workspace.hashing import hash_of, logic_hash
 from topictrail.workspace.store import Batch, Role, SeenFile, Source, Store, Tallies
 
 
@@ -122,4 +122,4 @@ def _store_batch(workspace: Workspace, key: str, piece: Piece, role: Role, setti
             batch, tallies = normalise(rows, settings, workspace.key)
             tables = batch._replace(events=batch.events.sort("visitor_hash", "time"))._asdict()
         write_batch(path, without_forgotten(tables, workspace), tallies)
-    return describe_batch(path)
+    return Batch.load(path / "batch.json")

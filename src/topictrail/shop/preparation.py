@@ -1,8 +1,12 @@
 """From stored events to what the models read. Runs, the backtest, `score` and `inspect` all prepare data here."""
 
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +14,15 @@ from topictrail.readers.paths import find_files, signature
 from topictrail.settings import SessionSettings, ShopSettings, TableSettings
 from topictrail.shop.catalogue import read_catalogue
 from topictrail.shop.event_arrays import EventArrays
+from topictrail.shop.ingest import ingest
 from topictrail.shop.logins import link_logins
 from topictrail.shop.orders import OrdersRecord, find_orders
 from topictrail.shop.pages import Pages, split_urls
+from topictrail.shop.parsing import InputFile
 from topictrail.shop.sequences import SequencesRecord, build_sequences, count_activities, pad_sequences
-from topictrail.shop.sessions import Partition, Period, SessionsRecord, split_sessions
+from topictrail.shop.sessions import Partition, SessionsRecord, split_sessions
 from topictrail.workspace.cache import Runner, TaskResult
+from topictrail.workspace.folder import Forgotten, Marker, Workspace
 from topictrail.workspace.store import Ledger, Store
 
 _EVENTS_IN_A_GB = 1_200_000
@@ -57,16 +64,14 @@ def prepare_sessions(
     batches, own = store.located(folder), settings.part(SessionSettings)
     since = store.end - timedelta(settings.history_days) if settings.history_days else None
     file = find_files([settings.catalogue])[0] if settings.catalogue else None
-    count = (
-        settings.partitions
-        or 1 << int(Ledger.of(store.of_role("events")).kept / _EVENTS_IN_A_GB / settings.memory_gb).bit_length()
-    )
+    events = Ledger.of(store.of_role("events")).kept
+    count = settings.partitions or 1 << int(events / _EVENTS_IN_A_GB / settings.memory_gb).bit_length()
 
     catalogue = run(read_catalogue, file, signature(file) if file else None, settings.part(TableSettings))
     pages = run(split_urls, batches, catalogue, settings.url_encoding)
     logins = run(link_logins, batches, until, own, settings.memory_gb)
     partitions = [Partition(number, count) for number in range(count)]
-    sessions = run.map(split_sessions, partitions, batches, pages, logins, Period(since, until), own)
+    sessions = run.map(split_sessions, partitions, batches, pages, logins, since, until, own)
     return ShopSessions(catalogue, pages, sessions, since, until or store.end, own.gap_microseconds)
 
 
@@ -80,3 +85,26 @@ def prepare(run: Runner, folder: Path, store: Store, settings: ShopSettings, unt
     sequences = run(pad_sequences, unpadded, settings.steps, memory)
     counts = run(count_activities, sequences, sessions.partitions, sessions.pages)
     return Shop(**vars(sessions), orders=orders, sequences=sequences, counts=counts)
+
+
+class Scratch(NamedTuple):
+    """What `prepare` takes."""
+
+    run: Runner
+    folder: Path
+    store: Store
+    settings: ShopSettings
+
+
+@contextmanager
+def scratch_store(files: list[InputFile], settings: ShopSettings, like: Workspace | None = None) -> Iterator[Scratch]:
+    """Read files whole, with no history window. With `like`, pseudonyms and forgotten ids are that workspace's."""
+    settings = settings.updated({"history_days": None, "partitions": None})
+    with tempfile.TemporaryDirectory(prefix="topictrail-") as temporary:
+        workspace = Workspace(Path(temporary))
+        if like and like.exists:
+            workspace.write(like.read(Marker))
+            workspace.write(like.read(Forgotten))
+        with workspace.locked():
+            run = Runner(workspace.cache)
+            yield Scratch(run, workspace.store, ingest(run, workspace, files, Store(), settings), settings)

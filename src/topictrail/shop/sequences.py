@@ -29,9 +29,8 @@ def build_sequences(
     """Keep buyers, and cut their sessions into one sequence an order."""
     bought = read(orders / "orders.parquet")
     sessions = pl.concat(in_parallel(lambda at: _buyers_sessions(partitions[at], at, bought), range(len(partitions))))
-    query("sequence_sessions", {"orders": bought, "sessions": sessions}, memory_gb).write_parquet(
-        out / "sessions.parquet"
-    )
+    sequences = query("sequence_sessions", {"orders": bought, "sessions": sessions}, memory_gb)
+    sequences.write_parquet(out / "sessions.parquet")
 
 
 def pad_sequences(out: Path, unpadded: TaskResult[None], steps: int, memory_gb: float) -> SequencesRecord:

@@ -33,11 +33,6 @@ class Partition(NamedTuple):
     of: int
 
 
-class Period(NamedTuple):
-    since: datetime | None
-    until: datetime | None
-
-
 class SessionsRecord(Record):
     visitors: int
     sessions: int
@@ -78,26 +73,24 @@ def split_sessions(
     batches: list[StoredBatch],
     pages: TaskResult[None],
     logins: TaskResult[None],
-    period: Period,
+    since: datetime | None,
+    until: datetime | None,
     settings: SessionSettings,
 ) -> SessionsRecord:
     """Sort one partition of visitors' events into sessions."""
     files = pl.DataFrame([(b.source, b.file, b.is_log) for b in batches], ["source", "file", "is_log"], orient="row")
-    known, rows = Pages.load(pages), _partition_rows(partition, stored_events(batches, period.until), logins)
-    kept, arrays, dropped = cut_sessions(
-        SortedEvents.of(rows, files, known, settings.gap_microseconds), known, period.since
-    )
+    known, rows = Pages.load(pages), _partition_rows(partition, stored_events(batches, until), logins)
+    kept, arrays, dropped = cut_sessions(SortedEvents.of(rows, files, known, settings.gap_microseconds), known, since)
     save_arrays(out, **arrays._asdict())
 
     visitors = kept[arrays.visitor_starts[:-1]].frame().select("visitor", "visitor_hash")
     bought = np.flatnonzero(arrays.kind == PURCHASE)
     browsed_before = bought - np.searchsorted(np.flatnonzero(~arrays.is_browsing), bought)
+    purchases = kept[bought].frame().select("visitor", "source", pl.col("time").cast(TIME), "page")
     tables = {
         "visitors": visitors,
         "sessions": _sessions_table(arrays, visitors["visitor"]),
-        "purchases": kept[bought]
-        .frame()
-        .select("visitor", "source", pl.col("time").cast(TIME), "page", browsed_before=browsed_before),
+        "purchases": purchases.with_columns(browsed_before=browsed_before),
         "dropped_with_sessions": pl.concat(
             events.frame().select("file", "line", reason=pl.repeat(reason, len(events)))
             for reason, events in dropped.items()

@@ -9,10 +9,9 @@ import polars as pl
 
 from topictrail.events.identity import stable_hash
 from topictrail.readers.times import microseconds
-from topictrail.shop.event_arrays import EventArrays
+from topictrail.shop.event_arrays import EventArrays, hash_integers
 from topictrail.shop.pages import Pages
 from topictrail.shop.preparation import Shop
-from topictrail.shop.sampling import hash_integers
 from topictrail.workspace.cache import TaskResult
 from topictrail.workspace.files import read
 from topictrail.workspace.policy import Drift
@@ -39,12 +38,10 @@ def take_snapshot(out: Path, shop: Shop, erased_rows: int) -> Snapshot:
     # By their activities, since pages are numbered afresh each night.
     running_sum = np.cumulative_sum(stable_hash(pages.terms).to_numpy()[pages.activities], include_initial=True)
     by_page = np.diff(running_sum[pages.activity_starts]).view(np.int64)
-    events = (
-        _lowest(
-            pl.DataFrame({"time": own.time, "checksum": hash_integers(4 * own.time + own.kind + by_page[own.page])})
-        )
-        for own in map(EventArrays.load, shop.partitions)
-    )
+    events = []
+    for own in map(EventArrays.load, shop.partitions):
+        checksums = hash_integers(4 * own.time + own.kind + by_page[own.page])
+        events.append(_lowest(pl.DataFrame({"time": own.time, "checksum": checksums})))
     orders = read(shop.orders / "orders.parquet").with_columns(pl.col("time").to_physical())
     texts = {
         # An order that gains a category is late, not corrected, so its time has a checksum of its own.
@@ -55,9 +52,8 @@ def take_snapshot(out: Path, shop: Shop, erased_rows: int) -> Snapshot:
     for name, text in texts.items():
         rows = orders.select("time", text=text).explode("text").drop_nulls()
         samples[name] = rows.select("time", checksum=stable_hash(rows["text"]))
-    pl.concat(_lowest(rows).with_columns(of=pl.lit(name)) for name, rows in samples.items()).write_parquet(
-        out / "checksums.parquet"
-    )
+    lowest = pl.concat(_lowest(rows).with_columns(of=pl.lit(name)) for name, rows in samples.items())
+    lowest.write_parquet(out / "checksums.parquet")
     return Snapshot(
         as_of=shop.as_of,
         since=shop.since,

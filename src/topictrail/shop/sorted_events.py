@@ -29,9 +29,7 @@ class SortedEvents:
     @classmethod
     def of(cls, rows: pl.DataFrame, files: pl.DataFrame, pages: Pages, gap: int) -> "SortedEvents":
         page = pages.number(rows["batch"].to_numpy(), rows["page"].to_numpy())
-        content = rows.select(
-            "visitor_hash", pl.col("time").to_physical(), pl.col("kind").to_physical().cast(pl.Int8), page=page
-        )
+        content = rows.select("visitor_hash", pl.col("time", "kind").to_physical(), page=page).cast({"kind": pl.Int8})
         # Logs have one-second stamps, so ties are common. They go by content, never by the order of the lines.
         arrays = {column.name: column.to_numpy(writable=True) for column in content.with_row_index("row").sort(CONTENT)}
         return cls(**arrays, rows=rows.select("visitor", "batch", "line"), files=files, gap=gap)
@@ -49,7 +47,5 @@ class SortedEvents:
 
     def frame(self) -> pl.DataFrame:
         """Return the events with all that is known of them and of their files."""
-        rows = self.rows[self.row]
-        return (
-            pl.DataFrame({name: getattr(self, name) for name in CONTENT}).hstack(rows).hstack(self.files[rows["batch"]])
-        )
+        content, rows = pl.DataFrame({name: getattr(self, name) for name in CONTENT}), self.rows[self.row]
+        return content.hstack(rows).hstack(self.files[rows["batch"]])

@@ -7,17 +7,15 @@ import polars as pl
 from scipy.sparse import load_npz, save_npz
 
 from topictrail.models.ita.sketch import Sketch
-from topictrail.models.sparse import commonest, rows_holding
+from topictrail.models.sparse import commonest, document_frequencies
 from topictrail.readers.times import microseconds
 from topictrail.settings import ThemeSettings
-from topictrail.shop.event_arrays import EventArrays
+from topictrail.shop.event_arrays import EventArrays, at_random, sample_sessions
 from topictrail.shop.pages import Pages
 from topictrail.shop.preparation import ShopSessions
-from topictrail.shop.sampling import at_random, sample_sessions
 from topictrail.shop.sessions import SessionsRecord
-from topictrail.shop.vocabulary import is_furniture
-from topictrail.topics.theme_plans import SAMPLE, ThemePlan, fading, plan_fit, starting_model
-from topictrail.topics.theme_updates import advance
+from topictrail.shop.vocabulary import is_boilerplate
+from topictrail.topics.theme_updates import SAMPLE, ThemePlan, extract_themes, fading, plan_fit, starting_model
 from topictrail.topics.themes import Themes, ThemesRecord, write_themes
 from topictrail.workspace.cache import TaskResult
 from topictrail.workspace.files import load_arrays, read, save_arrays, scan
@@ -35,11 +33,11 @@ def plan_themes(
 ) -> ThemePlan:
     """Fix what every partition must agree on: the vocabulary, the number of themes and the model to add to."""
     pages = Pages.load(shop.pages)
-    hits = shop.page_views(pages) @ pages.matrix() * ~is_furniture(pages.terms)
+    hits = shop.page_views(pages) @ pages.matrix() * ~is_boilerplate(pages.terms)
     terms = pages.terms.gather(commonest(hits * (hits > (hits.sum() > 1000)), settings.max_terms))
     sample = sample_sessions(shop.partitions, pages.matrix(terms), SAMPLE)
     if sample.shape[0] >= 100:
-        particular = np.flatnonzero(rows_holding(sample) <= _IN_MOST_SESSIONS * sample.shape[0])
+        particular = np.flatnonzero(document_frequencies(sample) <= _IN_MOST_SESSIONS * sample.shape[0])
         terms, sample = terms.gather(particular), sample[:, particular]
     terms.to_frame().write_parquet(out / "terms.parquet")
     save_npz(out / "sample.npz", sample, compressed=False)
@@ -73,9 +71,8 @@ def sketch_sessions(
     counts = events.activity_counts(starts[rows], stops[rows], Pages.load(shop.pages).matrix(terms))
     if counts.nnz:
         model, _ = starting_model(previous, plan.record, terms, settings)
-        np.savez(
-            out / "sketch.npz", **model.summarise(counts, fading(now - events.time[starts[rows]], settings))._asdict()
-        )
+        sketch = model.summarise(counts, fading(now - events.time[starts[rows]], settings))
+        np.savez(out / "sketch.npz", **sketch._asdict())
 
 
 def update_themes(
@@ -92,7 +89,8 @@ def update_themes(
         return write_themes(out, None, ThemesRecord(next_id=next_id), previous)
     terms = read(plan / "terms.parquet")["term"]
     model, earlier = starting_model(previous, plan.record, terms, settings)
-    themes, record = advance(model.merge(*parts), earlier, plan.record, terms, load_npz(plan / "sample.npz"), next_id)
+    sample = load_npz(plan / "sample.npz")
+    themes, record = extract_themes(model.merge(*parts), earlier, plan.record, terms, sample, next_id)
     added = [load_arrays(sketch.path, ["sketched"])[0] for sketch in sketches]
     kept = load_arrays(previous.path, ["sketched"]) if previous and not plan.record.afresh else []
     save_arrays(out, sketched=np.sort(np.concatenate([*kept, *added])))

@@ -10,8 +10,7 @@ from scipy.sparse import csr_array
 
 from topictrail.models.ita.model import IndependentTopicAnalysis
 from topictrail.readers.distinct import positions
-from topictrail.topics.history import write_history
-from topictrail.topics.matching import TopicsRecord
+from topictrail.topics.matching import TopicsRecord, write_history
 from topictrail.topics.naming import leading_terms
 from topictrail.workspace.cache import TaskResult
 from topictrail.workspace.files import load_arrays, read, save_arrays

@@ -21,18 +21,12 @@ def write_batch(path: Path, tables: Tables, tallies: Tallies) -> None:
     first, last = kept.select(first=pl.col("time").min(), last=pl.col("time").max()).row(0)
     dropped = dict(sorted(tables["dropped"]["reason"].value_counts().rows()))
     days = count_days(kept["time"])
+    batch = Batch(key=path.name, kept=len(kept), dropped=dropped, tallies=tallies, first=first, last=last, days=days)
     with new_folder(path) as folder:
         for name, table in tables.items():
             group = EVENTS_IN_A_ROW_GROUP if name == "events" else None
             table.rechunk().write_parquet(folder / f"{name}.parquet", compression="lz4", row_group_size=group)
-        batch = Batch(
-            key=path.name, kept=len(kept), dropped=dropped, tallies=tallies, first=first, last=last, days=days
-        )
         batch.save(folder / "batch.json")
-
-
-def describe_batch(path: Path) -> Batch:
-    return Batch.load(path / "batch.json")
 
 
 def dropped_rows(folder: Path, store: Store, dropped_later: Iterable[pl.LazyFrame]) -> pl.DataFrame:

@@ -1,15 +1,21 @@
 """The one cache. A task is a function that fills a folder, named by a hash of all its arguments and the code."""
 
+import ast
 import inspect
+import json
+import os
+import re
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, fields, is_dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_type_hints
 
+from pydantic import BaseModel
+from xxhash import xxh3_128_hexdigest
+
 from topictrail.workspace.atomic import new_folder
-from topictrail.workspace.hashing import code_hash, hash_of
 from topictrail.workspace.records import Record
 
 RECORD_FILE = "record.json"
@@ -19,6 +25,7 @@ Returned = TypeVar("Returned", covariant=True)
 
 report_progress: ContextVar[Callable[[float], None]] = ContextVar("report_progress", default=lambda done: None)
 """A long task calls this with the fraction that it has done."""
+_PACKAGE = Path(__file__).parents[1]
 
 
 @dataclass(frozen=True)
@@ -57,9 +64,8 @@ class Runner:
         **kwargs: Arguments.kwargs,
     ) -> list[TaskResult[Returned]]:
         """Run a task once for each item, which it takes as its first argument after the folder."""
-        results = self.distribute(
-            task, [partial(run_cached, self.cache, task, item, *args, **kwargs) for item in items]
-        )
+        calls = [partial(run_cached, self.cache, task, item, *args, **kwargs) for item in items]
+        results = self.distribute(task, calls)
         self.used += [result.path for result in results]
         return results
 
@@ -85,3 +91,41 @@ def run_cached(cache: Path, task: Callable[..., Returned], /, *args: Any, **kwar
     kind = get_type_hints(task)["return"]
     record: Any = kind.load(path / RECORD_FILE) if issubclass(kind, Record) else None
     return TaskResult(key, path, record, cached)
+
+
+def hash_of(value: Any) -> str:
+    """Hash plain values, records and dataclasses. Dataclass fields with `compare=False` are left out."""
+
+    def plain(part: Any) -> Any:
+        if isinstance(part, BaseModel):
+            return part.model_dump(mode="json")
+        if is_dataclass(part):
+            return {field.name: getattr(part, field.name) for field in fields(part) if field.compare}
+        return str(part)
+
+    return xxh3_128_hexdigest(json.dumps(value, sort_keys=True, default=plain).encode())[:20]
+
+
+@cache
+def code_hash() -> str:
+    """Hash all of the package's code, SQL and templates."""
+    return hash_of([path.read_text("utf-8") for path in _files(_PACKAGE, ".py", ".sql", ".html", ".css", ".js")])
+
+
+@cache
+def logic_hash(*parts: str) -> str:
+    """Hash some of the package's folders and modules, and the queries they name, without comments or docstrings."""
+    trees = [ast.parse(path.read_bytes()) for part in parts for path in _files(_PACKAGE / part, ".py")]
+    texts = set()
+    for node in (node for tree in trees for node in ast.walk(tree)):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            node.value.value = None
+        elif isinstance(node, ast.Constant):
+            texts.add(node.value)
+    queries = [path.read_text("utf-8") for path in _files(_PACKAGE / "sql", ".sql") if path.stem in texts]
+    return hash_of([*map(ast.unparse, trees), *(re.sub(r"(?m)^\s*--.*", "", query).split() for query in queries)])
+
+
+def _files(place: Path, *suffixes: str) -> list[Path]:
+    inside = [Path(folder, name) for folder, _, names in os.walk(place, followlinks=True) for name in names]
+    return sorted(path for path in inside or [place] if path.suffix in suffixes)

@@ -18,7 +18,7 @@ def count_days(times: pl.Series) -> dict[date, Day]:
     return {day: Day(rows, last) for day, rows, last in sorted(days.rows())}
 
 
-def present(parts: Iterable[Mapping[date, Day]]) -> datetime | None:
+def end_of_data(parts: Iterable[Mapping[date, Day]]) -> datetime | None:
     """Return the last time in some counts of days. A few rows after a gap are taken for a wrong clock."""
     days: dict[date, Day] = {}
     for part in parts:

@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from topictrail.workspace.batches import Tables, describe_batch, write_batch
+from topictrail.workspace.batches import Tables, write_batch
+from topictrail.workspace.cache import hash_of
 from topictrail.workspace.files import read
 from topictrail.workspace.folder import Forgotten, Workspace
-from topictrail.workspace.hashing import hash_of
 from topictrail.workspace.store import Batch
 
 
@@ -32,9 +32,7 @@ def without_forgotten(tables: Tables, workspace: Workspace) -> Tables:
         used = events.group_by("page").len().sort("page")
         result["pages"] = tables["pages"][used["page"]].with_columns(hits=used["len"])
         result["events"] = events.with_columns(page=used["page"].search_sorted(events["page"]))
-        result["purchases"] = tables["purchases"].join(
-            result["pages"], on="purchase", how="semi", maintain_order="left"
-        )
+        result["purchases"] = tables["purchases"].join(result["pages"], "purchase", "semi", maintain_order="left")
     return result
 
 
@@ -46,4 +44,4 @@ def cleaned_batch(workspace: Workspace, batch: Batch) -> Batch:
         return batch
     path = workspace.store / hash_of([batch.key, workspace.read(Forgotten)])
     write_batch(path, cleaned, batch.tallies)
-    return describe_batch(path)
+    return Batch.load(path / "batch.json")

@@ -12,9 +12,8 @@ from topictrail.workspace.atomic import replacing
 
 def scan(paths: Path | Iterable[Path], **options: Any) -> pl.LazyFrame:
     """Scan Parquet files by their plain names. By default, Polars takes brackets for a glob and `=` for a partition."""
-    return pl.scan_parquet(
-        paths if isinstance(paths, Path) else list(paths), glob=False, hive_partitioning=False, **options
-    )
+    sources = paths if isinstance(paths, Path) else list(paths)
+    return pl.scan_parquet(sources, glob=False, hive_partitioning=False, **options)
 
 
 def read(path: Path) -> pl.DataFrame:

@@ -30,6 +30,7 @@ from topictrail.workspace.release import Release
 
 Stored = TypeVar("Stored", bound=Record)
 _SECONDS_TO_AWAIT_A_MIGRATION = 600
+_OWN_NAMES = ("store", "cache", "releases", "latest", "settings.json")
 
 
 class Marker(Record):
@@ -77,14 +78,8 @@ class Workspace:
                 workspace._migrate()
         elif workspace.path.is_file():
             raise InputError(f"{path}: this is a file. A workspace is a folder.")
-        elif taken := [
-            name
-            for name in ("store", "cache", "releases", "latest", "settings.json")
-            if (workspace.path / name).exists()
-        ]:
-            raise InputError(
-                f"{path}: not a workspace, and its {taken[0]} would be overwritten. Choose another folder."
-            )
+        elif taken := next((name for name in _OWN_NAMES if (workspace.path / name).exists()), None):
+            raise InputError(f"{path}: not a workspace, and its {taken} would be overwritten. Choose another folder.")
         return workspace
 
     @property
@@ -179,10 +174,8 @@ class Workspace:
             releases, latest = {release.number: release for release in self.releases()}, self.published()
             number = number or max((other for other in releases if other < latest.number), default=None)
             if number not in releases:
-                raise InputError(
-                    f"{self.path}: no such earlier release. "
-                    f"It has {', '.join(map(str, releases))}; the latest is {latest.number}."
-                )
+                kept = ", ".join(map(str, releases))
+                raise InputError(f"{self.path}: no such earlier release. It has {kept}; the latest is {latest.number}.")
             target = releases[number]
             changes = describe_changes(self.read(KeptSettings).settings or latest.state.settings, target.state.settings)
             self.keep(target.state.settings)

@@ -26,25 +26,15 @@ _MODELS = {
     "read_documents": "corpus",
     "count_terms": "term-counts",
 }
-_TALLIES = {
-    "by user id": "by_user_id",
-    "by address": "by_address",
-    "busiest address": "busiest_address",
-    "purchases": "purchases",
-    "purchase URLs": "purchase_urls",
-}
 _LINE = pl.Struct({"item": pl.String, "category": pl.String, "revenue": pl.Float64})
 _BANDED_FEATURES = (22, 25)
 """The category classifier's columns of hours since the last event and the last order."""
 
 
 def migrate(workspace: Path) -> None:
-    for leftover in [
-        *workspace.glob("cache/*"),
-        *workspace.glob(f"store/*/{UNFINISHED}*"),
-        *workspace.glob(f"[lr]*/**/{UNFINISHED}*"),
-    ]:
-        remove(leftover)
+    for pattern in ("cache/*", f"store/*/{UNFINISHED}*", f"[lr]*/**/{UNFINISHED}*"):
+        for leftover in list(workspace.glob(pattern)):
+            remove(leftover)
     for batch in workspace.glob("store/*"):
         _migrate_batch(batch)
     # A copy that was made without links has a `latest` of its own.
@@ -59,9 +49,8 @@ def migrate(workspace: Path) -> None:
 def _migrate_batch(folder: Path) -> None:
     """Name the visitors' hash, and move purchases out of JSON into a table."""
     if (path := folder / "events.parquet").exists() and "who" in scan(path).collect_schema():
-        rewrite(
-            path, read(path).rename({"who": "visitor_hash"}), compression="lz4", row_group_size=EVENTS_IN_A_ROW_GROUP
-        )
+        events = read(path).rename({"who": "visitor_hash"})
+        rewrite(path, events, compression="lz4", row_group_size=EVENTS_IN_A_ROW_GROUP)
     if (path := folder / "pages.parquet").exists() and scan(path).collect_schema()["purchase"] == pl.String:
         pages = read(path)
         texts = pages["purchase"]
@@ -79,7 +68,8 @@ def _migrate_batch(folder: Path) -> None:
 def _batch(batch: Json) -> Json:
     counts = batch.pop("facts")
     unknown = {name.removeprefix("event:"): count for name, count in counts.items() if name.startswith("event:")}
-    return batch | {"tallies": {new: counts.get(old, 0) for old, new in _TALLIES.items()} | {"unknown_events": unknown}}
+    tallies = {name.lower().replace(" ", "_"): count for name, count in counts.items() if not name.startswith("event:")}
+    return batch | {"tallies": tallies | {"unknown_events": unknown}}
 
 
 def _migrate_release(folder: Path) -> None:
@@ -108,10 +98,8 @@ def _migrate_release(folder: Path) -> None:
         _write(folder / "state.json", converted)
     if "tables" not in (artifacts := _read(folder / "artifacts.json")):
         tables = {key: artifact for key, artifact in artifacts.items() if "rows" in artifact}
-        _write(
-            folder / "artifacts.json",
-            {"tables": tables, "pages": {key: artifacts[key] for key in artifacts.keys() - tables}},
-        )
+        pages = {key: artifacts[key] for key in artifacts.keys() - tables}
+        _write(folder / "artifacts.json", {"tables": tables, "pages": pages})
     for old in {*_MODELS, "plan_themes"} - {"backtest"}:
         remove(folder / "models" / old)
     remove(folder / "models/backtest/facts.json")
@@ -173,9 +161,8 @@ def _migrate_predictor(old: Path, new: Path) -> None:
         stored = dict(archive)
     intents, heads = max(np.count_nonzero(stored["lens.intent_ids"] >= 0), 1), len(stored["associations.heads"])
     if stored.get("lens.banded"):
-        stored |= _without_bands(
-            *(stored[f"category.{name}"] for name in ("weights", "bounds", "features", "thresholds", "leaves"))
-        )
+        names = ("weights", "bounds", "features", "thresholds", "leaves")
+        stored |= _without_bands(*(stored[f"category.{name}"] for name in names))
     arrays = {name: array for name, array in stored.items() if not name.startswith(("lens.", "associations."))}
     arrays |= {f"encoder.{name}": stored[f"lens.{name}"] for name in ("gap", "category_of", "exposure", "persistence")}
     arrays |= {

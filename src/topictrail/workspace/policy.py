@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from typing import Literal
 
 GROWTH = 1.5
 """A refit follows growth by this factor, or shrinking by it."""
@@ -12,27 +12,15 @@ CORRECTED = {"events": 0.01, "documents": 0.01, "orders": 0.0, "buyers": 0.05}
 """Corrections count above these shares. A few events change with every late file, and buyers with every login."""
 
 
-class Cause(Enum):
-    FIRST = auto()
-    SETTINGS = auto()
-    REQUESTED = auto()
-    SIZE = auto()
-    WORSE_FIT = auto()
-    UPGRADE = auto()
-    ERASED = auto()
-    CORRECTED = auto()
-    NEW_INTENTS = auto()
-    DUE = auto()
-
-
 @dataclass(frozen=True)
 class Reason:
-    cause: Cause
+    cause: Literal["settings", "request", "data", "upkeep"]
+    """For upkeep, the data is much as it was, so a model need not look for other topics."""
     text: str = field(compare=False)
     """Completes a sentence such as "The intents were refitted, because"."""
 
 
-FIRST_FIT = Reason(Cause.FIRST, "this is the first run")
+FIRST_FIT = Reason("data", "this is the first run")
 
 
 @dataclass(frozen=True)
@@ -56,29 +44,22 @@ class Drift:
 
 def refit_reason(drift: Drift) -> Reason | None:
     """Return the first reason to fit a model again, or None if it stands."""
-    if drift.settings:
-        return Reason(
-            Cause.SETTINGS, f"the setting{'s' * (len(drift.settings) > 1)} {' and '.join(drift.settings)} changed"
-        )
+    if names := drift.settings:
+        return Reason("settings", f"the setting{'s' * (len(names) > 1)} {' and '.join(names)} changed")
     if drift.requested:
-        return Reason(Cause.REQUESTED, "a refit was asked for")
+        return Reason("request", "a refit was asked for")
     for name, (then, now) in drift.sizes.items():
         if then != now and max(then, now) >= GROWTH * min(then, now):
-            return Reason(Cause.SIZE, f"{name} have {'grown' if now > then else 'fallen'} from {then:,} to {now:,}")
+            return Reason("data", f"{name} have {'grown' if now > then else 'fallen'} from {then:,} to {now:,}")
     if drift.fit < WORSE_FIT:
-        return Reason(Cause.WORSE_FIT, f"new sessions fit {1 - drift.fit:.0%} worse than those before the last fit")
-    if drift.upgraded:
-        return Reason(Cause.UPGRADE, "topictrail was upgraded")
-    if drift.erased:
-        return Reason(Cause.ERASED, "a visitor was erased")
+        return Reason("data", f"new sessions fit {1 - drift.fit:.0%} worse than those before the last fit")
+    if drift.upgraded or drift.erased:
+        return Reason("upkeep", "topictrail was upgraded" if drift.upgraded else "a visitor was erased")
     for name, share in drift.corrected.items():
+        if share > CORRECTED[name] and name == "buyers":
+            return Reason("data", "past orders have other buyers or times")
         if share > CORRECTED[name]:
-            return Reason(
-                Cause.CORRECTED,
-                "past orders have other buyers or times"
-                if name == "buyers"
-                else f"stored {name} were corrected or removed",
-            )
+            return Reason("data", f"stored {name} were corrected or removed")
     if drift.new_intents:
-        return Reason(Cause.NEW_INTENTS, "the intents changed")
-    return Reason(Cause.DUE, "the backtest was due") if drift.backtest_due else None
+        return Reason("data", "the intents changed")
+    return Reason("upkeep", "the backtest was due") if drift.backtest_due else None

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from glob import has_magic
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -39,6 +40,10 @@ class State(Record):
     """Of the `Draft`. A run whose draft has the same hash has nothing new to publish."""
     cache: list[str]
     """The cache folders that the run used."""
+
+    @property
+    def remaining_inputs(self) -> list[str]:
+        return [name for name in self.inputs if has_magic(name) or Path(name).exists()]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from topictrail.workspace.clock import Day, present
+from topictrail.workspace.clock import Day, end_of_data
 from topictrail.workspace.records import Record
 
 Role = Literal["events", "orders"]
@@ -28,9 +28,8 @@ class Tallies(Record):
     def total(cls, sources: Iterable["Source"]) -> "Tallies":
         parts = [batch.tallies for source in sources for batch in source.batches]
         unknown = sum((Counter(part.unknown_events) for part in parts), Counter[str]())
-        sums = {
-            name: sum(getattr(part, name) for part in parts) for name in cls.model_fields.keys() - {"unknown_events"}
-        }
+        counts = cls.model_fields.keys() - {"unknown_events"}
+        sums = {name: sum(getattr(part, name) for part in parts) for name in counts}
         return cls(**sums, unknown_events=dict(unknown.most_common()))
 
 
@@ -113,7 +112,7 @@ class Store(Record):
 
     @property
     def end(self) -> datetime | None:
-        return present(batch.days for _, batch in self.batches())
+        return end_of_data(batch.days for _, batch in self.batches())
 
 
 class Ledger(Record):

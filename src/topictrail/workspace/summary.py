@@ -9,6 +9,8 @@ from topictrail.workspace.store import Ledger
 
 Topic = Literal["intent", "theme"]
 Outcome = Literal["purchase", "category"]
+RANK_SUFFIXES = ("", "_2", "_3")
+"""Of the columns of `scores` that hold a visitor's likeliest categories."""
 
 
 class Choice(Record):

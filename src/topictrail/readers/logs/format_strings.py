@@ -13,13 +13,7 @@ _APACHE = {
     "h": "remote_addr", "a": "remote_addr", "u": "remote_user", "r": "request", "s": "status",
     "m": "request_method", "U": "uri", "q": "args",
 }  # fmt: skip
-_APACHE_TIMES = {
-    "sec": "msec",
-    "msec": "msec",
-    "usec": "msec",
-    "%F %T": "time_iso8601",
-    "%Y-%m-%d %H:%M:%S": "time_iso8601",
-}
+_APACHE_UNIX_TIMES = ("sec", "msec", "usec")
 _ROLES = {
     "remote_addr": "address", "remote_user": "user", "time_local": "time", "time_iso8601": "time", "msec": "time",
     "request_method": "method", "request_uri": "url", "uri": "path", "args": "arguments",
@@ -90,12 +84,11 @@ def _unwrapped(layout: str) -> str:
 def _as_nginx(layout: str) -> str:
     def variable(match: re.Match[str]) -> str:
         argument, letter = match[1] or "", match[2]
+        if letter == "t" and not argument:
+            return "[${time_local}]"
         if letter == "t":
-            return (
-                f"${{{_APACHE_TIMES.get(argument, 'time_iso8601' if '%Y-' in argument else 'time_local')}}}"
-                if argument
-                else "[${time_local}]"
-            )
+            is_iso = "%Y-" in argument or argument == "%F %T"
+            return "${msec}" if argument in _APACHE_UNIX_TIMES else "${time_iso8601}" if is_iso else "${time_local}"
         prefix = {"i": "http_", "C": "cookie_", "o": "sent_http_"}.get(letter)
         name = prefix + re.sub(r"\W", "_", argument) if prefix else _APACHE.get(letter, "other")
         return "%" if letter == "%" else f"${{{name}}}"

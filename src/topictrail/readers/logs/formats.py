@@ -32,9 +32,8 @@ class Patterned:
     def parse(self, lines: pl.DataFrame) -> pl.DataFrame:
         parts = []
         for pattern in self.patterns:
-            fields = (
-                lines.lazy().with_columns(fields=pl.col("text").str.extract_groups(pattern)).collect().unnest("fields")
-            )
+            groups = pl.col("text").str.extract_groups(pattern)
+            fields = lines.lazy().with_columns(fields=groups).collect().unnest("fields")
             lines = fields.filter(pl.col("time").is_null()).select("line", "text")
             parts.append(fields.drop("text").filter(pl.col("time").is_not_null()))
             if lines.is_empty():
@@ -68,10 +67,7 @@ class W3C:
     def parse(self, lines: pl.DataFrame) -> pl.DataFrame:
         is_directive = pl.col("text").str.starts_with("#Fields:")
         sections = lines.with_columns(fields=pl.when(is_directive).then("text").forward_fill()).filter(~is_directive)
-        parts = [
-            self._parse_section(str(key[0]), part)
-            for key, part in sections.partition_by("fields", as_dict=True).items()
-        ]
+        parts = [self._parse_section(str(part["fields"][0]), part) for part in sections.partition_by("fields")]
         return pl.concat(parts or [lines.select("line").clear()], how="diagonal")
 
     def _parse_section(self, directive: str, lines: pl.DataFrame) -> pl.DataFrame:
@@ -181,10 +177,8 @@ FORMATS: list[LogFormat] = [
 
 def recognise(head: str, settings: ReadSettings) -> LogFormat | None:
     """The format that reads most of a file's first lines."""
-    lines = pl.DataFrame(
-        {"text": [line[: limits.LOG_LINE_BYTES] for line in head.splitlines()[:200]]}, {"text": pl.String}
-    )
-    lines = lines.with_row_index("line")
+    first = [line[: limits.LOG_LINE_BYTES] for line in head.splitlines()[:200]]
+    lines = pl.DataFrame({"text": first}, {"text": pl.String}).with_row_index("line")
     if re.search("^#Fields:", head, re.MULTILINE):
         return W3C()
     if settings.log_format:
@@ -193,10 +187,9 @@ def recognise(head: str, settings: ReadSettings) -> LogFormat | None:
             return custom
     for format in (format for format in FORMATS if isinstance(format, Patterned)):
         # The strictest pattern that fits most lines goes first.
-        if usual := next(
-            (fit for fit in format.patterns if 2 * lines["text"].str.contains(fit).sum() > len(lines)), None
-        ):
-            return Patterned(format.name, [usual, *(pattern for pattern in format.patterns if pattern != usual)])
+        for usual in format.patterns:
+            if 2 * lines["text"].str.contains(usual).sum() > len(lines):
+                return Patterned(format.name, [usual, *(pattern for pattern in format.patterns if pattern != usual)])
     is_json = bool(re.search(r"^\s*\{", head, re.MULTILINE))
     fits = [(_fitting(format, lines), format) for format in FORMATS if is_json or not isinstance(format, Json)]
     count, best = max(fits, key=lambda fit: fit[0])

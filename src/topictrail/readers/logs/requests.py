@@ -39,18 +39,11 @@ def log_rows(block: Block, format: LogFormat, settings: ReadSettings) -> pl.Data
 
     arguments = ("?" + given("arguments").str.strip_prefix("?")).fill_null("")
     return rows.select(
-        "line",
-        "dropped",
-        "address",
-        "forwarded",
-        "cookies",
-        "extra",
-        "content_type",
+        pl.col("line", "dropped", "address", "forwarded", "cookies", "extra", "content_type", "agent"),
         time=parse_times(rows["time"], settings.timezone),
         event=pl.lit("view"),
         user=given("user"),
         device=given("device"),
-        agent="agent",
         status=pl.col("status").cast(pl.Int16, strict=False),
         method=pl.coalesce(given("method"), pl.col("request").str.extract(r"^([A-Z]+) ")),
         url=pl.coalesce(given("url"), pl.col("request").str.extract(r"^[A-Z]+ ([^ ]+)"), given("path") + arguments),

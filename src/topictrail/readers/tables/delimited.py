@@ -26,10 +26,9 @@ def split_lines(lines: Iterable[str], separator: str) -> list[list[str]]:
 
 def split_rows(path: Path, source: Iterator[Block], separator: str) -> Iterator[pl.DataFrame]:
     """Yield batches of `line` and `fields`. Polars splits plain lines; quoted fields take a real parser."""
+    openings = [f'{before}"' for before in ("\n", separator, f"{separator} ")]
     for block in source:
-        if block.text.startswith('"') or any(
-            f'{before}"' in block.text for before in ("\n", separator, f"{separator} ")
-        ):
+        if block.text.startswith('"') or any(opening in block.text for opening in openings):
             yield from _parse_quoted(path, block, source, separator)
         elif block.text:
             yield block.lines().select("line", fields=pl.col("text").str.split(separator))

@@ -54,9 +54,7 @@ def event_rows(table: Table, settings: ReadSettings) -> Iterator[pl.DataFrame]:
             batch = batch.with_columns(event=pl.lit("view"))
         if "event_id" in batch:
             # Trackers send an event again when they are unsure that it arrived.
-            content = pl.struct(
-                name for name in ("event_id", "user", "device", "event", "item", "url") if name in batch
-            )
+            content = pl.struct(key for key in ("event_id", "user", "device", "event", "item", "url") if key in batch)
             repeated = pl.col("event_id").str.len_bytes().ge(32) & ~content.is_first_distinct()
             batch = batch.with_columns(dropped=pl.coalesce("dropped", pl.when(repeated).then(pl.lit("repeated"))))
         yield batch

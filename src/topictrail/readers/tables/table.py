@@ -148,11 +148,8 @@ def _open_workbook(path: Path, layout: Layout, settings: TableSettings) -> Table
         raise InputError(f"{path}: a damaged workbook, or an archive. Save it again, or unpack it.") from None
     tops = [sheet.head(_HEADER_WITHIN).rows() for sheet in sheets]
     chosen, skipped, roles = _header(path, tops, layout, settings)
-    headers = [
-        (number, top.index(header) + 1)
-        for number, top in enumerate(tops)
-        if skipped and (header := tops[chosen][skipped - 1]) in top
-    ]
+    header = tops[chosen][skipped - 1] if skipped else ()
+    headers = [(number, top.index(header) + 1) for number, top in enumerate(tops) if header in top]
 
     def read(places: list[int]) -> Iterator[pl.DataFrame]:
         """Every sheet that has the same header, with lines counted on through them."""
@@ -200,21 +197,11 @@ def _header(
             named = layout.find(row, {key: name for key, name in settings.columns.items() if isinstance(name, str)})
             roles = layout.find(implied or row, settings.columns)
             is_data = place == 0 and len(named) < 2 and (implied or by_position)
-            readings.append(
-                (
-                    not layout.missing(roles),
-                    len(named),
-                    len(roles),
-                    -place,
-                    number,
-                    0 if is_data else place + 1,
-                    roles,
-                    row,
-                )
-            )
+            merit = not layout.missing(roles), len(named), len(roles), -place
+            readings.append((merit, number, 0 if is_data else place + 1, roles))
     if not readings:
         raise InputError(f"{path}: the file is empty. Check the export that wrote it.")
-    complete, *_, number, skipped, roles, _ = max(readings, key=lambda reading: reading[:4])
+    (complete, *_), number, skipped, roles = max(readings, key=lambda reading: reading[0])
     if not complete:
         lacking = " or ".join(layout.missing(roles)[0].split())
         example = layout.missing(roles)[0].split()[0]

@@ -17,10 +17,8 @@ def read_visitors(path: Path, settings: TableSettings) -> pl.Series:
     """Return the ids in a file. It errs toward too many: in a text file with no known header, every cell is an id."""
     settings = TableSettings(encoding=settings.encoding)
     try:
-        ids = pl.concat(
-            [batch["visitor"] for batch in open_table(path, VISITORS, settings).batches()]
-            or [pl.Series(dtype=pl.String)]
-        )
+        batches = open_table(path, VISITORS, settings).batches()
+        ids = pl.concat([pl.Series(dtype=pl.String), *(batch["visitor"] for batch in batches)])
     except InputError:
         if sniff(path, settings.encoding)[0] != "text":
             raise
