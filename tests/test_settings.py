@@ -52,7 +52,8 @@ def test_a_table_of_settings_changes_key_by_key(own_shop, tmp_path):
     config = write(tmp_path / "shop.toml", "[event_names]", 'Kauf = "purchase"')
     assert names_after("--config", config, "--event-names.fav", "cart") == {"Kauf": "purchase", "fav": "cart"}
     assert names_after("--event-names.fav", "", "--event-names.like", "view") == {"Kauf": "purchase", "like": "view"}
-    assert names_after("--event-names", "") is None
+    assert names_after("--config", config, "--event-names", "") is None
+    assert "needs a key and a value" in command("run", "-w", own_shop, "--event-names", "fav").stderr
 
 
 def test_a_run_that_fails_keeps_no_setting(own_shop):

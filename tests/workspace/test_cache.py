@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import topictrail
-from topictrail.workspace import hashing
+from topictrail.workspace import cache
 from topictrail.workspace.cache import Runner
 from topictrail.workspace.records import Record
 
@@ -46,8 +46,8 @@ def test_files_are_read_again_only_for_a_change_to_the_logic_that_reads_them(
     tmp_path, monkeypatch, file, old, new, reads_again
 ):
     copy = shutil.copytree(topictrail.__path__[0], tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__"))
-    monkeypatch.setattr(hashing, "_PACKAGE", copy)
-    before, text = hashing.logic_hash.__wrapped__("readers", "events", "limits.py"), (copy / file).read_text("utf-8")
+    monkeypatch.setattr(cache, "_PACKAGE", copy)
+    before, text = cache.logic_hash.__wrapped__("readers", "events", "limits.py"), (copy / file).read_text("utf-8")
     assert old in text
     (copy / file).write_text(text.replace(old, new), "utf-8")
-    assert (hashing.logic_hash.__wrapped__("readers", "events", "limits.py") != before) == reads_again
+    assert (cache.logic_hash.__wrapped__("readers", "events", "limits.py") != before) == reads_again

@@ -6,6 +6,7 @@ from typing import Annotated, Any, get_origin
 
 from cyclopts import Parameter
 
+from topictrail.errors import InputError
 from topictrail.settings import Changes, DocumentSettings, Settings, ShopSettings, is_blank, read_config, shown
 
 DEFAULT_WORKSPACE = Path("topictrail-workspace")
@@ -17,8 +18,10 @@ _GROUP = 'Settings (the workspace keeps them; "" brings back a default)'
 
 
 def _table(_: Any, tokens: Any) -> Any:
-    """Read `--columns.time When` as a dictionary, and leave `--columns ""` as text."""
-    return {key: given[-1].value for key, given in tokens.items()} if isinstance(tokens, dict) else tokens[-1].value
+    """Read `--columns.time When` as a dictionary, and `--columns ""` as an empty one."""
+    if not isinstance(tokens, dict) and tokens[-1].value:
+        raise InputError(f"{tokens[-1].keyword} needs a key and a value, as in {tokens[-1].keyword}.KEY VALUE.")
+    return {key: given[-1].value for key, given in tokens.items()} if isinstance(tokens, dict) else {}
 
 
 _SHAPES: dict[Any, Any] = {list: (list[str], None), dict: (dict[str, str], _table), bool: (bool, None)}
@@ -44,5 +47,5 @@ def named_changes(kind: type[Settings], config: Path | None, flags: Any = None) 
     given = {name: value for name, value in vars(flags).items() if value is not None} if flags else {}
     kind().updated(given)  # A mistake should not wait for anything to load.
     filed = read_config(config, kind)
-    both = {name: filed[name] | table for name, table in given.items() if isinstance(table, dict) and filed.get(name)}
-    return {**filed, **given, **both}
+    tables = [name for name, value in given.items() if value and isinstance(value, dict) and filed.get(name)]
+    return {**filed, **given, **{name: filed[name] | given[name] for name in tables}}
