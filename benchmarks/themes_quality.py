@@ -15,7 +15,7 @@ from benchmarks.timing import DOCS, table
 from topictrail import IndependentTopicAnalysis
 from topictrail.report.charts import Chart
 from topictrail.settings import ThemeSettings
-from topictrail.topics.theme_updates import ThemePlan, advance, new_model
+from topictrail.topics.theme_updates import ThemePlan, extract_themes, new_model
 
 METHODS = {"never updating": None, "the paper's update": "exemplar", "sketch": "sketch"}
 
@@ -109,7 +109,7 @@ def _against_labels(name, corpus):
 
     model = new_model(count, ThemeSettings(weighting="paper" if name == "LA Times" else "damped"))
     plan = ThemePlan(afresh=True, count=count, choice=None, as_of=None)
-    themes, _ = advance(model.fit(counts), None, plan, pl.Series(corpus.terms), counts, 0)
+    themes, _ = extract_themes(model.fit(counts), None, plan, pl.Series(corpus.terms), counts, 0)
     nmf = NMF(count, init="nndsvda", max_iter=400, random_state=0)
     loadings = nmf.fit_transform(TfidfTransformer(sublinear_tf=True).fit_transform(counts))
     lda = tomotopy_lda(as_tokens(counts), count, 1, sweeps=300)
