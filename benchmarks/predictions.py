@@ -28,7 +28,6 @@ from topictrail.shop.ingest import input_files
 from topictrail.shop.intents import step_counts, training_counts
 from topictrail.shop.pages import Pages
 from topictrail.shop.preparation import scratch_store
-from topictrail.workspace.store import Store
 
 
 def interval(value, low, high):
@@ -86,7 +85,7 @@ def run(data):
 
 def _starts(name, path, seeds=4):
     """Fit 12 intents to the first 70% of orders and the sessions up to then, and judge them on what came after."""
-    with scratch_store(input_files([str(path)], ShopSettings(), Store()), ShopSettings()) as scratch:
+    with scratch_store(input_files([str(path)], ShopSettings()), ShopSettings()) as scratch:
         whole = preparation.prepare(*scratch)
         times = pl.read_parquet(whole.orders / "orders.parquet")["time"]
         cut_off = times[int(0.7 * len(times))]

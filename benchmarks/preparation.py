@@ -12,10 +12,10 @@ from topictrail.settings import ShopSettings
 from topictrail.shop import guards, preparation
 from topictrail.shop.ingest import input_files
 from topictrail.shop.intents import training_counts
+from topictrail.shop.orders import OrdersRecord
 from topictrail.shop.pages import Pages
 from topictrail.shop.preparation import scratch_store
 from topictrail.shop.sequences import load_steps
-from topictrail.workspace.store import Store
 
 
 class Prepared(NamedTuple):
@@ -29,11 +29,13 @@ class Prepared(NamedTuple):
     terms: pl.Series | None = None
     for_intents: tuple[csr_array, list[csr_array], pl.Series] | None = None
     """What `training_counts` returns."""
+    order_lines: pl.DataFrame | None = None
+    order_record: OrdersRecord | None = None
 
 
 def prepare(*inputs: Path, strict: bool = True, **options) -> Prepared:
     settings = ShopSettings(**options)
-    with scratch_store(input_files(absolute(inputs), settings, Store()), settings) as scratch:
+    with scratch_store(input_files(absolute(inputs), settings), settings) as scratch:
         guards.refuse_unreadable(scratch.store.sources if strict else [])
         shop = preparation.prepare(*scratch) if scratch.store.batches() else None
         inspection = Inspection(scratch.folder, scratch.store, shop)
@@ -49,4 +51,6 @@ def prepare(*inputs: Path, strict: bool = True, **options) -> Prepared:
             load_steps(shop.counts),
             Pages.load(shop.pages).terms,
             training_counts(shop, settings.dummy_tokens),
+            pl.read_parquet(shop.orders / "order_lines.parquet"),
+            shop.orders.record,
         )

@@ -4,11 +4,17 @@ select unnest(try(json_transform(text, '{
     "event_name": "varchar",
     "user_id": "varchar",
     "user_pseudo_id": "varchar",
-    "event_params": [{"key": "varchar", "value": {"string_value": "varchar"}}],
-    "ecommerce": {"transaction_id": "varchar", "purchase_revenue": "double"},
+    "event_params": [{
+        "key": "varchar", "value": {"string_value": "varchar", "int_value": "bigint", "double_value": "double"}
+    }],
+    "ecommerce": {
+        "transaction_id": "varchar", "purchase_revenue": "double", "purchase_revenue_in_usd": "double",
+        "refund_value": "double", "refund_value_in_usd": "double"
+    },
     "items": [{
-        "item_id": "varchar", "item_name": "varchar", "item_brand": "varchar", "item_category": "varchar",
-        "price": "double", "quantity": "double", "item_revenue": "double"
+        "item_id": "varchar", "item_name": "varchar", "item_variant": "varchar", "item_brand": "varchar",
+        "item_category": "varchar", "price": "double", "price_in_usd": "double", "quantity": "double",
+        "item_revenue": "double", "item_refund": "double"
     }]
 }')))
 from lines

@@ -1,4 +1,4 @@
--- One row per event on a device where someone has logged in, with the visitor it belongs to.
+-- One row per event that has no user id, with the visitor it belongs to.
 with gaps as (
     select *, coalesce(time - lag(time) over device_history > to_microseconds($gap), true) as starts_visit
     from events

@@ -13,7 +13,7 @@ from topictrail.workspace.store import Store
 
 def ingest_events(run: Run[ShopSettings], inputs: list[str]) -> Store:
     known = run.newest.state.store if run.newest else Store()
-    files = input_files(inputs, run.settings, known)
+    files = input_files(inputs, run.settings, run.workspace.settings(ShopSettings).orders)
     store = ingest(run, run.workspace, files, known, run.settings)
     guards.refuse_unreadable(source for source in store.sources if source not in known.sources)
     guards.refuse_empty(files, store)

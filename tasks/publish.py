@@ -43,8 +43,10 @@ def publish_shop(
         themes=len(themes.ids),
         choices={"intents": intents.choice, "themes": themes.choice},
         prediction=prediction,
-        notes=list(release_notes(sources, orders, bool(intents.ids), run.settings)),
-        order_rows=Ledger.of(store.of_role("orders")) if has_files else None,
+        notes=list(release_notes(sources, shop, bool(intents.ids), run.settings)),
+        currency=orders.currency,
+        order_ledger=orders.ledger,
+        order_rows=Ledger.of(store.of_role("orders")).without(orders.unused_rows) if has_files else None,
         unmatched_orders=orders.unmatched if has_files else None,
     )
     return _publish(run, inputs, Draft(summary, run.tables, run.models, store))

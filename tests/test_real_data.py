@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import duckdb
 import polars as pl
 import pytest
 
@@ -69,6 +70,29 @@ def test_the_ga4_shop_has_intents_and_beats_the_simple_rules(server, data, tmp_p
     assert best("top-1 accuracy", ours) > best("top-1 accuracy", ~ours) + 0.06
     assert best("average precision", ours) > 1.1 * best("average precision", ~ours)
     assert (release["calibration"]["predicted"] - release["calibration"]["actual"]).abs().max() < 0.01
+
+
+def test_the_ga4_shops_orders_and_revenue_equal_a_query_of_the_raw_export(data):
+    purchases = duckdb.execute(
+        """
+        select count(*), sum(revenue), count(*) filter (is_first), sum(revenue) filter (is_first)
+        from (
+            select
+                ecommerce.purchase_revenue as revenue,
+                nullif(ecommerce.transaction_id, '(not set)') as id,
+                id is null
+                or row_number() over (partition by user_pseudo_id, id order by event_timestamp) = 1 as is_first
+            from read_parquet(?, union_by_name = true)
+            where event_name = 'purchase'
+        )
+        """,
+        [str(data / "shop/ga4-store/*.parquet")],
+    ).fetchone()
+    shop = prepare(data / "shop/ga4-store")
+    ledger = shop.order_record.ledger
+    assert (ledger.reported.orders, ledger.reported.revenue, ledger.kept.orders, ledger.kept.revenue) == purchases
+    assert (len(shop.orders), shop.order_lines["revenue"].sum()) == pytest.approx(purchases[2:])
+    assert (list(ledger.dropped), shop.order_record.currency) == (["repeated"], "USD")
 
 
 def test_the_ga4_shop_keeps_few_intents_and_their_revenue_from_night_to_night(server, data, tmp_path):

@@ -14,7 +14,8 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from topictrail.errors import InputError
 
-EventKind = Literal["view", "search", "cart", "purchase"]
+EventKind = Literal["view", "search", "cart", "purchase", "refund"]
+OrderStatus = Literal["paid", "failed", "cancelled", "voided", "unpaid", "test", "refunded"]
 WorkspaceKind = Literal["shop", "documents"]
 Changes = Mapping[str, Any]
 """The settings that a run names, with their new values as the user gave them."""
@@ -121,6 +122,8 @@ class ReadSettings(TableSettings):
     """A URL that matches is an addition to the cart."""
     search_url: Pattern | None = None
     """A URL that matches is a search."""
+    view_url: Pattern | None = None
+    """A URL that matches is a page view, even if it looks like a background call, as a headless shop's do."""
     ignore_url: Pattern | None = None
     """A URL that matches is dropped."""
     log_format: str | None = None
@@ -129,6 +132,8 @@ class ReadSettings(TableSettings):
     """The cookie that identifies a visitor, if it is not a well-known one such as _ga."""
     event_names: dict[str, EventKind] = {}
     """What a table's own event names mean: --event-names.fav cart, or an [event_names] table."""
+    order_statuses: dict[str, OrderStatus] = {}
+    """What a shop's own statuses mean: --order-statuses.Storno cancelled, or an [order_statuses] table."""
     decimal: Literal["auto", "point", "comma"] = "auto"
     """The decimal mark of amounts. With auto, the file must settle it."""
 
@@ -138,6 +143,20 @@ class ActivitySettings(TableSettings):
     """The encoding of percent-escapes in URLs."""
     catalogue: File | None = None
     """A table of category, and item or URL pattern."""
+
+
+class CurrencySettings(Settings):
+    currency: Annotated[str, AfterValidator(str.upper)] | None = None
+    """The currency of the results, such as EUR. By default, that of the orders."""
+    rates: dict[str, Annotated[float, Field(gt=0, allow_inf_nan=False)]] = {}
+    """What one unit of each other currency is worth in it: --rates.USD 0.92, or a [rates] table."""
+
+
+class VocabularySettings(Settings):
+    ignore_activities: Annotated[list[str], BeforeValidator(_listed)] = []
+    """Activities that are site furniture, and never describe an intent or a theme."""
+    keep_activities: Annotated[list[str], BeforeValidator(_listed)] = []
+    """Activities, or URL parameters, that matter although they look like site furniture or tracking."""
 
 
 class SessionSettings(Settings):
@@ -212,7 +231,15 @@ class RunSettings(Settings):
 
 
 class ShopSettings(
-    RunSettings, PredictionSettings, ThemeSettings, IntentSettings, SessionSettings, ActivitySettings, ReadSettings
+    RunSettings,
+    PredictionSettings,
+    ThemeSettings,
+    IntentSettings,
+    SessionSettings,
+    VocabularySettings,
+    CurrencySettings,
+    ActivitySettings,
+    ReadSettings,
 ):
     """Settings for a shop's logs."""
 
@@ -234,8 +261,8 @@ class DocumentSettings(RunSettings, DocumentThemeSettings, TokenSettings, TableS
 
 
 MODEL_SETTINGS: dict[str, tuple[type[Settings], ...]] = {
-    "intents": (SessionSettings, IntentSettings),
-    "themes": (SessionSettings, TokenSettings, DocumentThemeSettings),
+    "intents": (SessionSettings, VocabularySettings, IntentSettings),
+    "themes": (SessionSettings, VocabularySettings, TokenSettings, DocumentThemeSettings),
     "predictor": (ReadSettings, ActivitySettings, SessionSettings, IntentSettings, ThemeSettings, PredictionSettings),
 }
 """A change to one of these refits that model. Other settings reach it only by changing its data."""

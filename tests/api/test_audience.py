@@ -1,8 +1,8 @@
 import polars as pl
 import pytest
 
-from support import command, write
-from topictrail import InputError, open_release
+from support import command, save, write
+from topictrail import InputError, open_release, track_intents
 from topictrail.api.audience import build_audience
 from topictrail.api.selection import Selection
 from topictrail.workspace.folder import Workspace
@@ -30,3 +30,12 @@ def test_exported_text_is_never_a_formula(shop, tmp_path):
     write(tmp_path / "new.csv", "user_id,timestamp,event,url", "=1+1,2026-03-03 10:00,view,/c/kayaks")
     assert command("score", tmp_path / "new.csv", "-w", shop, "--to", tmp_path / "scores.csv").returncode == 0
     assert pl.read_csv(tmp_path / "scores.csv").select("visitor", "category").rows() == [("'=1+1", "kayaks")]
+
+
+def test_a_category_that_is_never_the_dearest_line_has_its_audience(server, events, tmp_path):
+    """Everyone who buys a tent buys pegs with it, which no page shows."""
+    pegs = events.filter(event="purchase", category="tents").with_columns(category=pl.lit("pegs"), revenue=1.0)
+    release = track_intents(save(events.vstack(pegs), tmp_path / "e.parquet"), tmp_path / "w", intents=5)
+    assert "pegs" not in release["orders"]["category"]
+    audience = build_audience(Workspace.at(tmp_path / "w"), Selection(category="pegs", exclude_buyers_days=0))
+    assert pegs["user_id"].is_in(audience["visitor"].implode()).mean() > 0.8

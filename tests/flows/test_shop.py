@@ -148,6 +148,7 @@ def test_a_log_without_orders_gets_themes_and_keeps_no_secret(server, tmp_path):
         write(tmp_path / "access.log", *lines, line("09:00", "/tents", agent="Mozilla/5.0 (Other)")),
         "-w",
         tmp_path / "w",
+        "--force",
     )
     assert (done.returncode, done.stderr) == (0, "")
     assert "no intents" in done.stdout
@@ -161,7 +162,6 @@ def test_a_log_without_orders_gets_themes_and_keeps_no_secret(server, tmp_path):
     ("content", "settings", "message"),
     [
         (None, {}, "bad.log: no such file"),
-        (b"", {}, "bad.log: the file is empty"),
         (bytes(range(256)) * 40, {}, "bad.log: "),
         (line("10:00", "/a").encode(), {"purchase_url": "nowhere"}, "'nowhere' matches no URL"),
         (line("10:00", "/a").encode(), {"intents": 1000}, "more than the data can bear"),

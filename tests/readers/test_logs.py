@@ -88,6 +88,14 @@ FORMATS = {
         '203.0.113.9, 10.0.0.1 [03/Mar/2026:10:00:00 +0000] GET /c/tents?brand=acme 200 "v1"',
         r'LogFormat "%{X-Forwarded-For}i %t %m %U%q %>s \"%{uid}C\"" own',
     ),
+    "pieces of a URL": (
+        "2001:db8::1:5000 1772532000.000 https://shop.example/c/tents?brand=acme 200 502 : 200, 200",
+        'log_format own "$remote_addr:$remote_port $msec $scheme://$host$uri$is_args$args " "$status $upstream_addr";',
+    ),
+    "pieces of a time": (
+        "Tue 03/03/26 10:00:00 AM 198.51.100.1 12 - /c/tents ?brand=acme",
+        "%{begin:%a %D %I:%M:%S %p}t %{c}a %{ms}T %{trailer}^ti %U %q",
+    ),
 }
 
 
@@ -98,6 +106,26 @@ def test_every_format_gives_the_same_event(read, text, log_format):
         (at("10:00"), "/c/tents?brand=acme", ["c", "tents", "acme"])
     ]
     assert shop.ledger["dropped"] == {"unparsed": 1}
+
+
+WRAPPED = {
+    "docker": lambda text, stream: json.dumps({"log": text + "\n", "stream": stream}),
+    "journald": lambda text, _: json.dumps({"_PID": "7", "MESSAGE": text}),
+    "kubernetes": lambda text, stream: f"2026-03-03T10:00:00.1Z {stream} F {text}",
+    "syslog": lambda text, _: f"<190>Mar  3 10:00:00 web1 nginx[7]: {text}",
+    "rsyslog": lambda text, _: f"2026-03-03T10:00:00.1+00:00 web1 nginx: {text}",
+    "rfc 5424": lambda text, _: f'<190>1 2026-03-03T10:00:00Z web1 nginx 7 - [a b="]"] {text}',
+    "compose": lambda text, _: f"web-1  | {text}",
+}
+
+
+@pytest.mark.parametrize("wrap", WRAPPED.values(), ids=WRAPPED)
+@pytest.mark.parametrize("name", ["vhost", "caddy", "nginx json", "LogFormat"])
+def test_a_wrapper_is_taken_off_any_format(read, wrap, name):
+    text, log_format = FORMATS[name]
+    shop = read(wrap(text, "stdout"), wrap("2026/03/03 10:00:01 [error] 7#7: no file", "stderr"), log_format=log_format)
+    assert shop.events.select("time", "url").rows() == [(at("10:00"), "/c/tents?brand=acme")]
+    assert shop.ledger["dropped"] == {"server message": 1}
 
 
 @pytest.mark.parametrize("block_bytes", [70, 2**20])

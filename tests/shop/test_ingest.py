@@ -4,6 +4,7 @@ import gzip
 from datetime import timedelta
 
 import polars as pl
+import pytest
 
 from support import line, same_tables, save, write
 from topictrail import open_release, track_intents
@@ -55,9 +56,9 @@ def test_nights_with_late_and_repeated_files_equal_one_run(shop, events, tmp_pat
     assert 0.99 * releases[-1].summary["sessions"] < sum(added) < 1.001 * releases[-1].summary["sessions"]
 
 
-def test_one_wrong_clock_does_not_expire_a_small_shops_history(server, events, tmp_path):
-    stray = events.head(1).with_columns(pl.col("timestamp") + timedelta(3650))
-    release = track_intents(
-        save(pl.concat([events.head(150), stray]), tmp_path / "e.parquet"), tmp_path / "w", history_days=90
-    )
-    assert (release.summary["rows"]["kept"], release.summary["as_of"][:4]) == (151, "2026")
+@pytest.mark.parametrize(("rows", "strays"), [(150, 1), (14_000, 6)])
+def test_a_wrong_clock_does_not_move_the_present_or_expire_history(server, events, tmp_path, rows, strays):
+    stray = events.head(strays).with_columns(pl.col("timestamp") + timedelta(26_700))
+    path = save(pl.concat([events.head(rows), stray]), tmp_path / "e.parquet")
+    summary = track_intents(path, tmp_path / "w", history_days=90).summary
+    assert (summary["rows"]["kept"], summary["as_of"][:4]) == (rows + strays, "2026")

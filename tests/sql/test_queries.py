@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 from support import at
+from topictrail.readers.order_lines import with_all_fields
 from topictrail.sql import query
 
 GAP = 30 * 60 * 10**6
@@ -44,10 +45,8 @@ def test_purchases_count_each_line_and_each_reload_once():
         ("c", at("12:00"), 7, "T1", "ski", "skis", 9.0),  # another order under a clashing id
         ("d", at("13:00"), 7, "T1", "ski", "skis", 9.0),  # c's confirmation, on another device
     )
-    found = query("purchases", {"purchase_lines": lines.with_columns(source=0)}, gap=GAP).select(
-        "visitor", "time", "item"
-    )
-    assert found.rows() == [
+    found = query("purchases", {"purchase_lines": with_all_fields(lines).with_columns(source=0, position=0)}, gap=GAP)
+    assert found.filter(~pl.col("is_repeat")).select("visitor", "time", "item").rows() == [
         ("a", at("10:00"), "mat"),
         ("a", at("10:00"), "tent"),
         ("b", at("11:00"), "peg"),
@@ -56,30 +55,31 @@ def test_purchases_count_each_line_and_each_reload_once():
     ]
 
 
-def test_orders_files_join_by_id_then_by_time_then_by_session_and_say_what_was_bought():
+def test_orders_files_join_by_id_by_visitor_by_the_clock_and_by_session():
     purchases = table(
-        "visitor purchase order_id time item category revenue",
-        ("a", "id T1", "T1", at("10:00"), None, None, None),
-        ("b", "at 1", None, at("11:00"), None, None, None),
-        ("e", "id T5", "T5", at("14:00"), "map", "maps", 5.0),
+        "visitor purchase id time",
+        ("a", "id t1", "t1", at("10:00")),
+        ("b", "at 1", None, at("11:00")),
+        ("e", "id t5", "t5", at("14:00")),
+        ("f", "at 2", None, at("15:00")),
     )
-    lines = table(
-        "file line source lines_in_source order_id visitor time item category revenue",
-        ("x", 1, 0, 2, "#t1", None, None, "mat", "mats", 20.0),
-        ("x", 2, 0, 2, "#t1", None, None, "tent", "tents", 100.0),
-        ("x", 3, 0, 1, "T2", "b", at("11:02"), "ski", "skis", 9.0),
-        ("x", 4, 0, 1, "T3", "c", at("12:20"), "rope", "ropes", 7.0),
-        ("x", 5, 0, 1, "T4", "c", at("18:00"), "rope", "ropes", 7.0),
-        ("y", 1, 1, 1, "#t1", None, None, "mat", "mats", 20.0),  # an overlapping export
+    filed = table(
+        "filed id other_id visitor time",
+        ("1", "t1", "x", None, None),
+        ("2", "t2", None, "b", at("11:02")),
+        ("3", "t3", None, "c", at("12:20")),
+        ("4", "t4", None, "c", at("18:00")),
+        ("5", "t6", None, None, at("14:00")),
+        ("6", "t7", None, None, at("14:59")),
+        ("7", "t8", None, None, at("15:03")),
     )
     sessions = table("visitor start end", ("c", at("12:00"), at("12:10")))
-    filed = query("filed_orders", {"filed_lines": lines, "purchases": purchases, "sessions": sessions}, gap=GAP)
-    assert filed["visitor"].to_list() == ["a", "a", "b", "c", None]
-    assert query("orders", {"filed": filed, "purchases": purchases}).rows() == [
-        ("a", "#t1", at("10:00"), "tents", 120, 2),
-        ("b", "T2", at("11:00"), "skis", 9, 1),
-        ("c", "T3", at("12:10"), "ropes", 7, 1),
-        ("e", "T5", at("14:00"), "maps", 5, 1),
+    matches = query("order_matches", {"filed_orders": filed, "purchases": purchases, "sessions": sessions}, gap=GAP)
+    assert matches.select("filed", "visitor", "time").rows() == [
+        ("1", "a", at("10:00")),
+        ("2", "b", at("11:00")),
+        ("3", "c", at("12:10")),
+        ("6", "f", at("15:00")),
     ]
 
 

@@ -7,6 +7,7 @@ from xxhash import xxh3_64_intdigest
 
 from topictrail.api.selection import Selection
 from topictrail.errors import InputError
+from topictrail.events.identity import spellings
 from topictrail.readers.paths import find_files
 from topictrail.readers.tables.visitor_lists import read_visitors
 from topictrail.settings import ShopSettings
@@ -45,7 +46,8 @@ def build_audience(workspace: Workspace, selection: Selection) -> pl.DataFrame:
     since = release.shop.as_of - timedelta(selection.exclude_buyers_days)
     left_out = release.table("orders").filter(pl.col("time") > since)["visitor"]
     for path in find_files([selection.suppress]) if selection.suppress else ():
-        left_out = pl.concat([left_out, read_visitors(path, workspace.settings(ShopSettings))])
+        listed_ids = spellings(read_visitors(path, workspace.settings(ShopSettings)))
+        left_out = pl.concat([left_out, pl.Series("visitor", listed_ids, pl.String)])
     likely = pl.col("purchase_probability") >= selection.min_probability
     scores = scores.filter(likely, ~pl.col("visitor").is_in(left_out.implode()))
     ranked = scores.sort(chance, "visitor", descending=[True, False]).head(selection.top or 2**32 - 1).collect()

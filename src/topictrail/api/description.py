@@ -11,7 +11,7 @@ import polars as pl
 from topictrail.api.inspection import Inspection
 from topictrail.readers.tables.table import sniff
 from topictrail.settings import ShopSettings
-from topictrail.shop.notes import identity_notes
+from topictrail.shop.notes import identity_notes, skipped_notes
 from topictrail.shop.pages import Pages
 from topictrail.workspace.store import Ledger, Tallies
 
@@ -27,23 +27,29 @@ _LIKELY = {
 
 def describe(inspection: Inspection, files: list[Path], is_whole: bool, settings: ShopSettings) -> str:
     sources, rows = inspection.store.sources, inspection.ledger()
-    formats, counted, likely = ", ".join(dict.fromkeys(source.format for source in sources)), Tallies.total(sources), {}
+    formats, counted, likely = (
+        ", ".join(dict.fromkeys(each.format for each in sources if each.batches)),
+        Tallies.total(sources),
+        {},
+    )
     lines = [
         f"Input: {len(files):,} file(s), {formats}"
         + ("" if is_whole else f". What follows is from the start of {len(sources)} of them"),
         f"Rows: {rows.read:,} read, {rows.kept:,} kept",
         *(f"  {count:>10,}  {reason}" for reason, count in rows.dropped.items()),
     ]
+    lines += skipped_notes(sources)
     if unknown := list(counted.unknown_events)[:8]:
         lines.append(f"Events that are not used: {', '.join(unknown)}")
     if inspection.shop:
         times = [time for _, batch in inspection.store.batches() for time in (batch.first, batch.last) if time]
-        by_user, by_address = (count / Ledger.of(sources).kept for count in (counted.by_user_id, counted.by_address))
+        weak = counted.by_address - inspection.shop.links.record.first_requests
+        by_user, by_address = (count / Ledger.of(sources).kept for count in (counted.by_user_id, weak))
         lines += [
             f"Time: {min(times):%Y-%m-%d %H:%M} to {max(times):%Y-%m-%d %H:%M} UTC. {_zone(files[0], settings)}",
             f"Identity: {by_user:.0%} by user id, {1 - by_user - by_address:z.0%} by cookie or device id, "
             f"{by_address:.0%} by address and browser",
-            *(f"  {note}" for note in identity_notes(sources)),
+            *(f"  {note}" for note in identity_notes(sources, inspection.shop)),
             f"Purchases: {counted.purchases:,} events"
             if counted.purchases
             else "Purchases: none is marked yet, by --purchase-url or by an event's name",
@@ -100,5 +106,5 @@ def _config(likely: dict[str, tuple[str, int]], unknown_events: list[str], setti
         value = json.dumps(chosen or examples[setting], ensure_ascii=False, default=str)
         yield f"{'' if chosen else '# '}{setting} = {value}"
     if unknown_events:
-        yield from ("", "# Each may be view, search, cart or purchase.", "# [event_names]")
+        yield from ("", "# Each may be view, search, cart, purchase or refund.", "# [event_names]")
         yield from (f'# {json.dumps(name, ensure_ascii=False)} = "view"' for name in unknown_events)

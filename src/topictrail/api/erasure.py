@@ -5,25 +5,27 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from topictrail.events.identity import stable_hash
+from topictrail.events.identity import spellings, stable_hash
 from topictrail.report.publishing import republish, write_report
 from topictrail.settings import ShopSettings
+from topictrail.shop.erasure import cleaned_batch
 from topictrail.shop.themes import without_visitors
 from topictrail.workspace.atomic import remove, replacing
-from topictrail.workspace.erasure import cleaned_batch
 from topictrail.workspace.files import read, rewrite, scan
 from topictrail.workspace.folder import Forgotten, Workspace
 from topictrail.workspace.release import Release
 from topictrail.workspace.store import Batch
+from topictrail.workspace.summary import Sales
 
 
 def forget(workspace: Workspace, visitors: list[str]) -> int:
     """Erase visitors, and return how many stored rows went. It can be run again after a kill, and finishes the job."""
     workspace.published("shop")
     with workspace.locked():
-        releases, ids = workspace.releases(), [*visitors, *_devices(workspace, visitors)]
-        theirs = pl.col("visitor").is_in(ids)
-        orders = {order for release in releases for order in release.scan("orders").filter(theirs).collect()["order"]}
+        releases, ids = workspace.releases(), spellings([*visitors, *_devices(workspace, spellings(visitors))])
+        tables = (each.scan(name) for each in releases for name in ("orders", "dropped_orders") if name in each.tables)
+        theirs = pl.concat(table.filter(pl.col("visitor").is_in(ids)).select("order") for table in tables)
+        orders = set(theirs.drop_nulls().collect()["order"])
         marks = workspace.fingerprints([*ids, *(f"order:{order}" for order in orders)])
         workspace.write(Forgotten(fingerprints=sorted({*workspace.read(Forgotten).fingerprints, *marks})))
 
@@ -69,4 +71,7 @@ def _clean_release(
     counts = {name: release.scan(table).select(pl.len()).collect().item() for name, table in tables.items()}
     rows, kept = release.summary.rows, release.scan("sessions").select(pl.col("events").sum()).collect().item()
     summary = release.summary.replace(rows=rows.without({"forgotten": rows.kept - kept}), **counts)
+    if ledger := release.shop.order_ledger:
+        left = Sales.of(release.table("orders")["revenue"])
+        summary = summary.replace(order_ledger=ledger.reduced_to(left, "forgotten"))
     write_report(workspace, release.path, summary)

@@ -13,6 +13,7 @@ import polars as pl
 from topictrail.errors import InputError
 from topictrail.events.schema import KINDS
 from topictrail.readers.files import chunks
+from topictrail.readers.sources import is_side_file
 from topictrail.readers.tables.table import scan_parquet, sniff
 from topictrail.readers.times import TIME
 from topictrail.settings import ShopSettings
@@ -100,6 +101,8 @@ def sampled(files: list[Path], settings: ShopSettings) -> Iterator[tuple[Inspect
 
 
 def _head(path: Path, copy: Path, files: int, settings: ShopSettings) -> Path:
+    if is_side_file(path):
+        return path
     container, most = sniff(path, settings.encoding)[0], _SAMPLED_BYTES // files // 2 * 2
     if container == "parquet":
         rows = scan_parquet(path).head(_SAMPLED_ROWS // files + 1).collect()

@@ -1,5 +1,6 @@
 """Commands that look at input, or use a release, and change no workspace."""
 
+import sys
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -37,6 +38,7 @@ def inspect(
     from topictrail.api.description import describe
     from topictrail.api.exports import check_target, export
     from topictrail.api.inspection import Inspection, inspected, sampled
+    from topictrail.shop.notes import skipped_notes
 
     files, like = find_files([input, *more]), Workspace.at(workspace) if workspace else None
     kept = like.settings(ShopSettings) if like else ShopSettings()
@@ -51,6 +53,8 @@ def inspect(
     with inspected(files, chosen, like) as inspection:
         for path, table in exports.items():
             export(table(inspection), path)
+        for note in skipped_notes(inspection.store.sources) if json else ():
+            say(note, sys.stderr)
         say(inspection.ledger().model_dump_json() if json else describe(inspection, files, True, chosen))
 
 

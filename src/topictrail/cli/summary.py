@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from topictrail.report.artifacts import Artifacts
+from topictrail.report.ledgers import order_ledger_sentence
 from topictrail.report.wording import counted
 from topictrail.workspace.release import Release, RunOutcome
 
@@ -19,6 +20,8 @@ def describe_run(outcome: RunOutcome) -> Iterator[str]:
     number = summary.release
     yield f"Release {number}: {counts}" if is_new else f"Nothing new. Release {number} stands: {counts}"
     yield f"Rows: {summary.rows.read:,} read, {summary.rows.kept:,} kept" + (f"; dropped {dropped}" if dropped else "")
+    if summary.kind == "shop" and (orders := order_ledger_sentence(summary)):
+        yield orders
     for topic, heading in _HEADINGS.items():
         if rows := tables[f"{topic}s"].rows if f"{topic}s" in tables else []:
             yield f"\n{heading}" + (f" (the largest {_MOST_TOPICS} of {len(rows)})" if len(rows) > _MOST_TOPICS else "")

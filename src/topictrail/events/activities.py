@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from urllib.parse import unquote_plus
 
@@ -22,12 +22,36 @@ _NAVIGATION_KEYS = {
 }  # fmt: skip
 _NOT_A_WORD = {"true", "false", "yes", "no", "on", "off", "all"}
 _LONGEST = 120
+_BETWEEN_WORDS = re.compile(r"(?<!\d),|,(?!\d)|[\s;!?¡¿“”„«»()\[\]{}、。「」]")
+_AROUND_A_WORD = "\"'‘’.:*-–—…"
+_AN_ID = r"[?&][^=&#]+=[\w.%~-]{8,}"
+_IDS_TO_JUDGE = 5
 
 
-def activity_rows(pages: pl.DataFrame, url_encoding: str) -> pl.DataFrame:
+def tracking_parameters(pages: pl.DataFrame) -> list[str]:
+    """Return the parameters whose values are ids that hardly recur, on pages that are seen without them too."""
+    url, hits = pl.col("url"), pl.col("hits")
+    pairs = pages.select(hits, path=url.str.replace(r"\?.*", ""), pair=url.str.extract_all(_AN_ID))
+    ids = pairs.explode("pair").filter(pl.col("pair").str.contains(r"=.*\d"))
+    ids = ids.with_columns(key=pl.col("pair").str.extract(r"^.([^=]+)"))
+    values = ids.group_by("key", pl.col("pair").str.slice(1)).agg(hits.sum())
+    keys = values.group_by("key").agg(ids=pl.len(), rare=hits.filter(hits <= 3).sum() / hits.sum())
+    keys = keys.filter(pl.col("ids") >= _IDS_TO_JUDGE, pl.col("rare") >= 0.8, ~pl.col("key").is_in(list(SEARCH_KEYS)))
+    if keys.is_empty():
+        return []
+    by_path = ids.join(keys, on="key", how="semi").group_by("key", "path").agg(hits.sum())
+    by_path = by_path.join(pairs.group_by("path").agg(all_hits=hits.sum()), on="path")
+    # A product's id is on nearly every view of its page.
+    optional = hits.filter(hits < 0.9 * pl.col("all_hits")).sum() > hits.sum() / 2
+    return sorted(by_path.group_by("key").agg(optional=optional).filter("optional")["key"])
+
+
+def activity_rows(pages: pl.DataFrame, url_encoding: str, tracking: Sequence[str] = ()) -> pl.DataFrame:
     """Return one row for each `page` (its position) and `activity`, in the order that the page has them."""
-    numbered = pages.select(PAGE_FIELDS).with_row_index("page")
-    pieces = pl.col("url").str.extract_all(_PIECE).list.head(4 * limits.ACTIVITIES_IN_AN_EVENT)
+    numbered, url = pages.select(PAGE_FIELDS).with_row_index("page"), pl.col("url")
+    if tracking:
+        url = url.str.replace_all(rf"([?&])(?:{'|'.join(map(pl.escape_regex, tracking))})=[^&#]*", "$1")
+    pieces = url.str.extract_all(_PIECE).list.head(4 * limits.ACTIVITIES_IN_AN_EVENT)
     parts = [_expanded(numbered.select("page", value=pieces).explode("value"), partial(_from_piece, url_encoding))]
     for name in PAGE_FIELDS[1:]:
         if pages[name].count():
@@ -42,12 +66,17 @@ def search_phrase(url: str | None, query: str | None, url_encoding: str) -> str 
     """Return what was typed into the search box, if anything was."""
     pairs = (piece[1:].partition("=") for piece in re.findall(_PIECE, url or "") if piece[0] != "/")
     typed = (_decoded(value, url_encoding) for key, _, value in pairs if key.lower() in SEARCH_KEYS)
-    return _normal(query or next(typed, ""))[:_LONGEST] or None
+    return " ".join(_words(_normal(query or next(typed, ""))))[:_LONGEST] or None
 
 
 def category_activity(category: str) -> str:
     """Return the activity by which a page shows that it is about a category."""
     return next(iter(_from_value("category", _normal(category))), category)
+
+
+def as_activities(texts: Sequence[str]) -> list[str]:
+    """Spell what a user has typed as activities are spelled."""
+    return [_normal(text).strip("/") for text in texts]
 
 
 def _expanded(rows: pl.DataFrame, split: Callable[[str], tuple[str, ...]]) -> pl.DataFrame:
@@ -72,8 +101,12 @@ def _from_piece(url_encoding: str, piece: str) -> tuple[str, ...]:
 def _from_field(name: str, value: str) -> tuple[str, ...]:
     value = _normal(value)
     if name == "query":
-        return tuple(word for word in value.split() if _is_activity(word))
+        return _words(value)
     return _from_value(name, value)
+
+
+def _words(search: str) -> tuple[str, ...]:
+    return tuple(filter(_is_activity, (word.strip(_AROUND_A_WORD) for word in _BETWEEN_WORDS.split(search))))
 
 
 def _from_value(key: str, value: str) -> tuple[str, ...]:

@@ -1,17 +1,35 @@
-"""Who made a request: their cookie, or a pseudonym of their address and browser."""
+"""Who an event is from: a user id, a cookie or device id, or a pseudonym of an address and browser."""
 
 import hashlib
 import re
+from collections.abc import Iterable
+from datetime import timedelta
 
 import polars as pl
 from xxhash import xxh3_64_intdigest
 
-from topictrail.readers.distinct import map_distinct, on_distinct
-from topictrail.readers.logs.format_strings import ADDRESSES
+from topictrail.events.addresses import client_addresses
+from topictrail.readers.distinct import map_distinct
 
-_VISITOR_COOKIES = r"_ga|_shopify_y|_pk_id[^=;]*|_sp_id[^=;]*|ajs_anonymous_id|visitor_?id|vid|uid"
-_LOOKS_LIKE_AN_ADDRESS = r"^(?:\d{1,3}(?:\.\d{1,3}){3}|\[?[0-9a-fA-F]*:[0-9a-fA-F]*:)"
-_LOCAL = r"^(?:10\.|127\.|192\.168\.|172\.(?:1[6-9]|2\d|3[01])\.|::1$|f[cde][0-9a-f]{2}:)"
+_VISITOR_COOKIES = {
+    "visitor_?id|vid": "a shop's own",
+    "_shopify_y": "Shopify",
+    "_ga": "Google Analytics",
+    r"_pk_id[\w.]*": "Matomo",
+    r"_sp_id[\w.]*": "Snowplow",
+    "ajs_anonymous_id": "Segment",
+    "uid": "nginx",
+}
+"""The first that a request has is taken. A server sets its cookies before a script can, so those come first."""
+_PREFERENCE_COOKIES = r"curr|lang|locale|countr|region|store|consent|theme|zone|variant|(?:^|_)(?:ab|tz)(?:_|$)"
+_STAND_INS = (
+    r"(?i)^(?:|-+|-1|0{4}[0-]*|undefined|null|nil|none|nan|n/a|false|true|unknown|anon|anonymous|guest|deleted"
+    r"|not[-_ ]?(?:set|logged[-_ ]?in)|logged[-_ ]?out|\[object object\]|\{\{.*\}\}|\"\")$"
+)
+"""What programs write where they have no id."""
+_GA_PREFIX = r"^GA\d\.\d+(?:-\d+)?\.(\d+\.\d+)$"
+_MOST_DEVICES = 20
+_AT_ONCE = timedelta(minutes=10)
 
 
 def stable_hash(texts: pl.Series) -> pl.Series:
@@ -19,34 +37,89 @@ def stable_hash(texts: pl.Series) -> pl.Series:
     return map_distinct(texts, lambda text: xxh3_64_intdigest(text.encode()), pl.UInt64)
 
 
-def identify(requests: pl.DataFrame, key: bytes, cookie: str | None) -> pl.DataFrame:
-    """Give each request a `device`: its cookie, else a keyed hash of address and agent (which is `weak`)."""
-    names = re.escape(cookie).replace("\\ ", " ") if cookie else f"(?i:{_VISITOR_COOKIES})"
+def spellings(ids: Iterable[str]) -> list[str]:
+    """Return the ids, and each of GA4's both as it is exported and as the `_ga` cookie holds it."""
+    ids = list(ids)
+    bare = [own for text in ids if re.fullmatch(r"\d+\.\d+", own := re.sub(_GA_PREFIX, r"\1", text))]
+    return list(dict.fromkeys([*ids, *bare, *(f"GA1.{depth}.{own}" for own in bare for depth in range(1, 5))]))
+
+
+def without_stand_ins(rows: pl.DataFrame) -> pl.DataFrame:
+    """Blank each `user` and `device` that stands in for an id, and give the `_ga` cookie's as GA4 exports it."""
+    for name in ("device", "user"):
+        if rows[name].count():
+            own = pl.col(name)
+            rows = rows.with_columns(pl.when(~own.str.contains(_STAND_INS)).then(own.str.replace(_GA_PREFIX, "$1")))
+            if (rows[name] == "0").any():
+                # Some shops count their users from 0. That user has about as many rows as others do.
+                others = rows.filter(own != "0")[name].unique_counts().max()
+                is_busiest = others is not None and (rows[name] == "0").sum() > 2 * others  # type: ignore[operator]
+                has_another_id = pl.col("device").is_not_null() if name == "user" else pl.lit(False)
+                rows = rows.with_columns(
+                    pl.when(own != "0").then(own).when(~has_another_id & (not is_busiest)).then(own)
+                )
+    return _without_shared(rows, "user", pl.col("device"))
+
+
+def with_cookies(requests: pl.DataFrame, cookie: str | None) -> pl.DataFrame:
+    """Set each request's `device` from the named cookie, or else from a well-known one, or any logged on its own."""
+    alone = {name.removeprefix("cookie_"): pl.col(name) for name in requests.columns if name.startswith("cookie_")}
+    header = requests["cookies"].fill_null(requests["extra"]).str.replace_all('":"', "=", literal=True)
+    values = []
+    for name in [re.sub(r"\\?\W", "[^=]", re.escape(cookie))] if cookie else _VISITOR_COOKIES:
+        values += [value for logged, value in alone.items() if re.fullmatch(name, logged, re.IGNORECASE)]
+        if header.str.contains(key := rf'(?i)(?:^|[;" +]|%20)(?:{name})=').any():
+            values.append(pl.lit(header.str.extract(rf'{key}(?:\\?"|\\x22|%22)?([^;" \\]+)')))
+    values.append(pl.col("device"))
+    if not cookie:
+        values += [value for logged, value in alone.items() if not re.search(_PREFERENCE_COOKIES, logged)]
+    device = pl.coalesce(pl.when(~value.str.contains(_STAND_INS)).then(value) for value in values)
     # Analytics cookies add visit counts and times after the id.
-    value = pl.coalesce("cookies", "extra").str.extract(rf'(?:^|[;" +]|%20)(?:{names})=([^;" ]+)')
-    value = value.str.replace(r"^([0-9a-f-]{16,36})\.\d{10}\..*", "$1")
-    forwarded = pl.coalesce("forwarded", pl.col("extra").str.extract(rf'^"?({ADDRESSES})').str.strip_chars_end('"'))
-    found = requests.select(device=pl.coalesce("device", value), forwarded=forwarded, address="address")
-    client = on_distinct(found["forwarded"], _first_public).fill_null(found["address"])
-    client = on_distinct(client, lambda addresses: addresses.str.replace(r"^([\d.]+):\d+$|^\[(.*)\](?::\d+)?$", "$1$2"))
+    return requests.with_columns(device=device.str.replace(r"^([0-9a-f-]{16,36})\.\d{10}\..*", "$1"))
+
+
+def with_pseudonyms(requests: pl.DataFrame, key: bytes) -> pl.DataFrame:
+    """Add the `pseudonym` of each request that has no cookie, or `shows_cookie_first`.
+
+    That is a keyed hash of its address and agent, and is the `device` of a request with no cookie.
+    """
+    requests = requests.with_columns(client_addresses(requests))
     agents = requests["agent"].fill_null("")
     agents = map_distinct(agents, lambda agent: hashlib.sha256(agent.encode()).hexdigest()[:16], pl.String)
+    requests = _without_shared(requests.with_columns(client=requests["address"] + agents), "device", pl.col("client"))
     keyed = hashlib.blake2s(key=key, digest_size=8)
 
-    def pseudonym(visitor: str) -> str:
+    def pseudonym(client: str) -> str:
         digest = keyed.copy()
-        digest.update(visitor.encode())
+        digest.update(client.encode())
         return digest.hexdigest()
 
-    weak = found["device"].is_null()
-    hashed = map_distinct((client + agents).set(~weak, None), pseudonym, pl.String)
-    device = found["device"].fill_null(hashed)
-    return requests.with_columns(device=device, weak=weak & requests["user"].is_null(), address=client)
+    has_cookie = requests["device"].is_not_null()
+    hashed = map_distinct(
+        requests["client"].set(has_cookie & ~requests["shows_cookie_first"], None), pseudonym, pl.String
+    )
+    requests = requests.with_columns(
+        has_cookie=has_cookie, pseudonym=hashed, device=requests["device"].fill_null(hashed)
+    )
+    return _without_site_password(_without_shared(requests, "user", pl.col("device")))
 
 
-def _first_public(lists: pl.Series) -> pl.Series:
-    """Return the client in a forwarded-for list. An office proxy may have put a private address before it."""
-    address = pl.element().str.strip_chars()
-    addresses = lists.str.split(",").list.eval(address.filter(address.str.contains(_LOOKS_LIKE_AN_ADDRESS)))
-    public = addresses.list.eval(pl.element().filter(~pl.element().str.contains(_LOCAL)))
-    return public.list.first().fill_null(addresses.list.first())
+def _without_shared(rows: pl.DataFrame, name: str, finer: pl.Expr) -> pl.DataFrame:
+    """Blank the ids that a large share of all devices or addresses have in common, such as a currency."""
+    if min(rows[name].count(), rows.select(finer.count()).item()) < _MOST_DEVICES:
+        return rows
+    spread = rows.drop_nulls(name).group_by(name).agg(spread=finer.n_unique()).filter(pl.col("spread") >= _MOST_DEVICES)
+    if spread.is_empty():
+        return rows
+    shared = spread.filter(20 * pl.col("spread") >= rows.select(finer.n_unique()).item())[name]
+    return rows.with_columns(pl.when(~pl.col(name).is_in(shared.implode())).then(name))
+
+
+def _without_site_password(requests: pl.DataFrame) -> pl.DataFrame:
+    """Blank a Basic-auth name that most devices have, if three of them began to use it at once."""
+    if not requests["user"].count():
+        return requests
+    logins = requests.drop_nulls("user").group_by("user", "device").agg(pl.col("time").min()).sort("time")
+    at_once = (pl.col("time").diff(2) <= _AT_ONCE).any() & (2 * pl.len() > requests["device"].n_unique())
+    shared = logins.group_by("user").agg(shared=at_once).filter("shared")["user"]
+    return requests.with_columns(pl.when(~pl.col("user").is_in(shared.implode())).then("user"))

@@ -1,56 +1,86 @@
 """Turn any reader's rows into events. Files, frames and HTTP requests all come through here."""
 
-import re
 from functools import lru_cache
 from typing import Any
-from urllib.parse import unquote_plus
 
 import polars as pl
 from crawlerdetect import CrawlerDetect
 
 from topictrail import limits
 from topictrail.events import privacy, urls
-from topictrail.events.identity import identify, stable_hash
-from topictrail.events.schema import KINDS, LINE, PAGE_COLUMNS, PAGE_FIELDS, EventBatch
+from topictrail.events.addresses import is_private
+from topictrail.events.identity import stable_hash, with_cookies, with_pseudonyms, without_stand_ins
+from topictrail.events.purchases import LINES, describe_purchases, no_sale_reason, refund_lines
+from topictrail.events.schema import KINDS, NEW_COOKIES, PAGE_COLUMNS, PURCHASES, EventBatch
 from topictrail.readers.distinct import factorise, map_distinct
+from topictrail.readers.order_lines import with_all_fields
 from topictrail.settings import ReadSettings
 from topictrail.workspace.store import Tallies
 
-_TEXTS = ("user", "device", "item", "category", "brand", "query", "order_id")
-_OPTIONAL: dict[str, Any] = dict.fromkeys([*_TEXTS, "url", "agent", "method", "content_type"], pl.String) | {
-    "status": pl.Int16,
+_TEXTS = ("user", "device", "item", "item_alias", "category", "brand", "query", "order_id")
+_OPTIONAL: dict[str, Any] = dict.fromkeys([*_TEXTS, "url", "agent", "order_status"], pl.String) | {
+    "quantity": pl.Float64,
     "revenue": pl.Float64,
-    "lines": pl.List(LINE),
+    "lines": LINES,
 }
 _MONITORS = ("Prometheus/", "Blackbox Exporter/", "Consul Health Check", "Envoy/HC")
 """Those that CrawlerDetect's list lacks."""
+_EVENTS_TO_JUDGE_AN_ADDRESS = 100
 _crawlers = CrawlerDetect()
 
 
 def normalise(rows: pl.DataFrame, settings: ReadSettings, key: bytes) -> tuple[EventBatch, Tallies]:
     """Keep each row as an event, or drop it with a reason. `key` is the secret behind visitors' pseudonyms."""
     is_log = "status" in rows
-    rows = rows.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in _OPTIONAL.items() if name not in rows)
+    rows = with_all_fields(rows, _OPTIONAL)
+    rows = without_stand_ins(with_cookies(rows, settings.cookie) if is_log else rows)
     too_long = pl.col("url").str.len_bytes() > limits.URL_BYTES
     distinct, codes = factorise(rows.select(pl.when(~too_long).then("url")).to_series())
-    by_url = _classify_urls(distinct, settings)
+    by_url = _classify_urls(distinct, settings, is_log)
     rows = rows.with_columns(by_url.select("marked", "unwanted")[codes.fill_null(len(distinct))].get_columns())
     rows = rows.with_columns(url_number=codes, crawler=map_distinct(rows["agent"], _is_crawler, pl.Boolean))
-    rows = rows.with_columns(reason=pl.coalesce("dropped", _drop_reason(is_log, too_long)))
+    rows = rows.with_columns(reason=pl.coalesce("dropped", _drop_reason(is_log, too_long, settings)))
     dropped = rows.filter(pl.col("reason").is_not_null())
-    kept = rows.filter(pl.col("reason").is_null())
+    refunds = refund_lines(dropped.clear() if is_log else dropped.filter(pl.col("reason") == no_sale_reason()))
+    kept, cookies, tallies = _identify(rows, key) if is_log else _kept(rows)
 
-    tallies = Tallies(by_user_id=kept["user"].count(), purchase_urls=(kept["marked"] == "purchase").arg_true().len())
     if "event_name" in rows and len(dropped):
         names = dropped.filter(reason="other event")["event_name"].str.head(40).value_counts(sort=True).head(10)
         tallies = tallies.replace(unknown_events=dict(names.rows()))
-    if is_log:
-        kept = identify(kept, key, settings.cookie)
-        addresses = kept.filter("weak")["address"].value_counts()["count"]
-        tallies = tallies.replace(by_address=addresses.sum(), busiest_address=addresses.max() or 0)
     kept, purchases = _with_page_columns(kept, by_url, settings)
-    batch = EventBatch(*_number_pages(kept), purchases, dropped.select("line", "reason").sort("line"))
-    return batch, tallies.replace(purchases=kept["purchase"].count())
+    batch = EventBatch(*_number_pages(kept), purchases, refunds, cookies, dropped.select("line", "reason").sort("line"))
+    return batch, tallies.replace(
+        by_user_id=kept["user"].count(),
+        purchases=kept["purchase"].count(),
+        purchase_urls=(kept["marked"] == "purchase").arg_true().len(),
+        refunds=len(refunds),
+        new_cookies=len(cookies),
+    )
+
+
+def _kept(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame, Tallies]:
+    return rows.filter(pl.col("reason").is_null()), pl.DataFrame(schema=NEW_COOKIES), Tallies()
+
+
+def _identify(requests: pl.DataFrame, key: bytes) -> tuple[pl.DataFrame, pl.DataFrame, Tallies]:
+    """Return a log's kept requests, each with a `device`, the log's `new_cookies`, and how weak its identities are."""
+    # A cookie often shows first on a request for an image, so dropped requests count too.
+    device, time, is_kept = pl.col("device"), pl.col("time"), pl.col("reason").is_null()
+    is_first = device.is_not_null() & (time == time.min().over("device")) & pl.col("crawler").ne_missing(True)
+    requests = requests.with_columns(
+        shows_cookie_first=is_first.fill_null(False) if requests["device"].count() else False
+    )
+    requests = with_pseudonyms(requests.filter(is_kept | pl.col("shows_cookie_first")), key)
+    cookies = requests.filter("shows_cookie_first", "has_cookie").select("pseudonym", "time", visitor="device")
+    cookies = cookies.drop_nulls().unique("visitor", keep="first", maintain_order=True).select(NEW_COOKIES.names())
+
+    kept = requests.filter(is_kept)
+    weak = kept.filter(~pl.col("has_cookie"), pl.col("user").is_null())
+    busy = weak.group_by("address").agg(pl.len(), browsers=pl.col("agent").n_unique())
+    busy = busy.filter(10 * pl.col("len") >= len(weak), pl.lit(len(weak) >= _EVENTS_TO_JUDGE_AN_ADDRESS))
+    proxies = busy.filter(is_private(pl.col("address")) | (pl.col("browsers") >= 3))
+    tallies = Tallies(by_address=len(weak), busiest_address=max(busy["len"], default=0), by_proxy=sum(proxies["len"]))
+    return kept, cookies, tallies
 
 
 @lru_cache(maxsize=2**16)
@@ -58,7 +88,7 @@ def _is_crawler(agent: str) -> bool:
     return bool(agent.strip()) and (agent.startswith(_MONITORS) or _crawlers.is_crawler(agent[:512]))
 
 
-def _classify_urls(distinct: pl.Series, settings: ReadSettings) -> pl.DataFrame:
+def _classify_urls(distinct: pl.Series, settings: ReadSettings, is_log: bool) -> pl.DataFrame:
     """Return what each URL is `marked` as by the user's patterns, and why it is `unwanted`, if it is.
 
     A last row of nulls serves the events that have no URL.
@@ -70,6 +100,8 @@ def _classify_urls(distinct: pl.Series, settings: ReadSettings) -> pl.DataFrame:
         return local.str.contains(pattern) | (raw.str.contains(pattern) if may_name_a_host else False)
 
     marks = [pl.when(matches(pattern)).then(pl.lit(kind)) for kind, pattern in urls.url_rules(settings)]
+    if is_log and not settings.purchase_url:
+        marks.insert(0, pl.when(local.str.contains(urls.THANK_YOU_PAGE)).then(pl.lit("purchase")))
     unwanted = (
         pl.when(matches(f"(?i){settings.ignore_url}") if settings.ignore_url else False).then(pl.lit("ignored URL"))
         .when(local.str.contains(urls.ASSET)).then(pl.lit("asset"))
@@ -80,31 +112,42 @@ def _classify_urls(distinct: pl.Series, settings: ReadSettings) -> pl.DataFrame:
     return frame.with_columns(marked=pl.coalesce(*marks, pl.lit(None, pl.String)), unwanted=unwanted).collect()
 
 
-def _drop_reason(is_log: bool, url_too_long: pl.Expr) -> pl.Expr:
-    marked, unwanted, status = pl.col("marked").is_not_null(), pl.col("unwanted"), pl.col("status")
-    # A purchase is often a POST, a redirect or a pixel. But `--purchase-url checkout` is not meant for checkout.css.
-    beacon = pl.col("url").str.contains(r"(?i)^[^?]*\.(?:gif|json)(?:\?|$)")
+def _drop_reason(is_log: bool, url_too_long: pl.Expr, settings: ReadSettings) -> pl.Expr:
+    event, unwanted = pl.col("event"), pl.col("unwanted")
     checks = [
-        (pl.col("time").is_null() | pl.col("event").is_null(), "unparsed"),
+        (pl.col("time").is_null() | event.is_null(), "unparsed"),
         (url_too_long, "URL too long"),
         (pl.any_horizontal(pl.col(_TEXTS).str.len_bytes() > limits.FIELD_BYTES), "field too long"),
-        ((pl.col("event") == "other") & ~(marked & is_log), "other event"),
-        (pl.col("crawler"), "crawler"),
+        (event == "other", "other event"),
+        # A shop's server may report a purchase, under its own agent.
+        (pl.col("crawler") & ~event.is_in(["purchase", "refund"]), "crawler"),
         (unwanted == "ignored URL", "ignored URL"),
     ]
-    if is_log:
-        checks += [
-            ((status >= 400) | (status < 200), "error"),
-            (pl.col("url").is_null() | pl.col("method").is_in(["HEAD", "OPTIONS"]), "not a page view"),
-            ((unwanted == "asset") & ~(marked & beacon), "asset"),
-            (~marked & pl.col("content_type").str.contains("^(?:image|font|video|audio)/|css|javascript"), "asset"),
-            (~marked & unwanted.is_not_null(), "background call"),
-            (~marked & (status >= 300) & (status != 304), "redirect"),
-            (~marked & (pl.col("method") != "GET"), "not a page view"),
-            (pl.all_horizontal(pl.col("user", "device", "address", "forwarded").is_null()), "anonymous"),
-        ]
-    else:
-        checks += [(pl.col("user").is_null() & pl.col("device").is_null(), "anonymous")]
+    reasons = [pl.when(failed).then(pl.lit(reason)) for failed, reason in checks]
+    ids = ("user", "device", "address", "forwarded") if is_log else ("user", "device")
+    anonymous = pl.when(pl.all_horizontal(pl.col(ids).is_null())).then(pl.lit("anonymous"))
+    return pl.coalesce(*reasons, _no_page_view_reason(settings) if is_log else no_sale_reason(), anonymous)
+
+
+def _no_page_view_reason(settings: ReadSettings) -> pl.Expr:
+    marked, unwanted = pl.col("marked").is_not_null(), pl.col("unwanted")
+    status, method, content = pl.col("status"), pl.col("method"), pl.col("content_type")
+    # A marked request is often a POST, a pixel or a call. But `--purchase-url checkout` is not meant for checkout.css.
+    is_call = (method != "GET").fill_null(False) | pl.col("url").str.contains(
+        r"(?i)^[^?]*(?:\.gif|\.json|/add\.js)(?:\?|$)"
+    )
+    # A platform's thank-you page redirects when there is no order to show.
+    may_redirect = marked & ((pl.col("marked") != "purchase") | bool(settings.purchase_url))
+    checks = [
+        ((status >= 400) | (status < 200), "error"),
+        (pl.col("url").is_null() | method.is_in(["HEAD", "OPTIONS"]), "not a page view"),
+        ((unwanted == "asset") & ~(marked & is_call), "asset"),
+        (pl.col("prefetch"), "prefetch"),
+        (~marked & content.str.contains("^(?:image|font|video|audio)/|css|javascript"), "asset"),
+        (~marked & (unwanted.is_not_null() | content.str.starts_with("application/json")), "background call"),
+        (~may_redirect & (status >= 300) & (status != 304), "redirect"),
+        (~marked & (method != "GET"), "not a page view"),
+    ]
     return pl.coalesce(pl.when(failed).then(pl.lit(reason)) for failed, reason in checks)
 
 
@@ -117,9 +160,9 @@ def _with_page_columns(
     kind = pl.when(pl.col("event") == "view").then(pl.coalesce("marked", "event")).otherwise("event").cast(KINDS)
     kept = kept.with_columns(kind=kind, query=pl.col("query").str.replace_all(privacy.PERSONAL, ""))
     bought = (kept["kind"] == "purchase").arg_true()
-    purchases = _describe_purchases(kept[bought], settings)
+    purchases = describe_purchases(kept[bought], settings)
     # What was bought stays out of the page, so that it can never be taken for something that was viewed.
-    viewed = kept.select(pl.when(pl.col("kind") != "purchase").then(pl.col(PAGE_FIELDS[1:])))
+    viewed = kept.select(pl.when(pl.col("kind") != "purchase").then(pl.col(PAGE_COLUMNS[1:-1])))
     kept = kept.with_columns(viewed).with_columns(
         url=clean.gather(kept["url_number"]),
         category=viewed["category"].scatter(bought, purchases["lines"].list.first().struct["category"]),
@@ -127,31 +170,7 @@ def _with_page_columns(
     )
     distinct = purchases.unique("purchase", maintain_order=True)
     lines = distinct.with_columns(position=pl.int_ranges(pl.col("lines").list.len())).explode("lines", "position")
-    return kept, lines.unnest("lines")
-
-
-def _describe_purchases(rows: pl.DataFrame, settings: ReadSettings) -> pl.DataFrame:
-    """Return each purchase event's `order_id` and `lines`, with a hash of both as `purchase`."""
-    named = pl.DataFrame({name: rows["item"].clear(len(rows)) for name in ("order", "category", "revenue")})
-    local = urls.local_part(rows["url"])
-    if settings.purchase_url and re.search(r"\(\?P?<", settings.purchase_url):
-        groups = local.str.extract_groups(f"(?i){settings.purchase_url}").struct.unnest()
-        named = named.with_columns(
-            map_distinct(group.str.replace_all(privacy.PERSONAL, ""), unquote_plus, pl.String).replace("", None)
-            for group in groups
-        )
-    usual_places = privacy.scrub(local).str.extract_groups(urls.ORDER_IN_URL).struct.unnest()
-    usual = usual_places.select(pl.coalesce(pl.all())).to_series()
-    own_line = pl.struct(
-        item="item",
-        category=pl.coalesce("category", named["category"]),
-        revenue=pl.coalesce("revenue", named["revenue"].cast(pl.Float64, strict=False)),
-    )
-    lines = pl.when(pl.col("lines").list.len() > 0).then("lines").otherwise(pl.concat_list(own_line))
-    # In a table, a purchase's URL may be the product's, so only a URL that marked the purchase gives its id.
-    order_id = pl.coalesce("order_id", named["order"], pl.when(pl.col("marked") == "purchase").then(pl.lit(usual)))
-    purchases = rows.select(order_id=order_id, lines=lines)
-    return purchases.insert_column(0, stable_hash(purchases.to_struct("purchase").struct.json_encode()))
+    return kept, lines.unnest("lines").select(PURCHASES.names())
 
 
 def _number_pages(kept: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -10,11 +10,17 @@ _PRIVATE_PARAMETERS = (
     r"|auth|authorization|key|sig|hash|hmac|code|otp|pin|pass|pw|jwt|ticket|state|sid|oscsid|zenid|cfid"
     r"|user|login|mail|tel|phone|mobile|ip|street|zip|postcode|postal_?code|dob|card|cc|ssn|invite|reset"
 )
-_TRACKING_PARAMETERS = (
-    r"(?:utm|mtm|pk|mc|hsa|gad|_ga)_[a-z_]*|_hs[a-z]*|_g[al]|[a-z]*clid|gclsrc|[gw]braid|srsltid|igshid|mkt_tok|_kx"
-    r"|epik|_|ref|referr?er|affiliate|aff_?id|next|continue|back|url|(?:return|redirect)[-_]?(?:to|ur[il])?"
-)
-_UNWANTED = f"(?:{_PRIVATE_PARAMETERS}|{_TRACKING_PARAMETERS})"
+_TRACKING_PARAMETERS = {
+    "Google": r"(?:utm|gad|_ga)_[a-z_]*|_g[al]|gclsrc|[gw]braid|srsltid",
+    "click ids of ad networks": r"[a-z]*cl(?:ic)?k?_?id|igshid|epik|li_fat_id|rdt_cid|cjevent|awc",
+    "Matomo, and mail and marketing services": r"(?:mtm|pk|mc|hsa)_[a-z_]*|_hs[a-z]*|mkt_tok|_k[xe]",
+    "Shopify's search and recommendations": r"_(?:pos|sid|ss|psq|fid)|pr_(?:prod_strat|rec_id|rec_pid|ref_pid|seq)",
+    "cache busters of jQuery and Next.js": r"_|_rsc",
+    "referrals": r"ref|referr?er|affiliate|aff_?id",
+    "ways back": r"next|continue|back|url|(?:return|redirect)[-_]?(?:to|ur[il])?",
+}
+"""The well-known ones. `tracking_parameters` finds the others from how their values are used."""
+_UNWANTED = f"(?:{'|'.join([_PRIVATE_PARAMETERS, *_TRACKING_PARAMETERS.values()])})"
 _AT = "(?:@|%(?:25)*40)"
 _COLON = "(?::|%3a)"
 _IPV6 = (

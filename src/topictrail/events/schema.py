@@ -4,22 +4,34 @@ from typing import NamedTuple
 
 import polars as pl
 
+from topictrail.readers.order_lines import ORDER_LINE
+from topictrail.readers.times import TIME
+
 KINDS = pl.Enum(["view", "search", "cart", "purchase"])
 """Events of one instant are taken in this order."""
 PAGE_FIELDS = ("url", "item", "category", "brand", "query")
-PAGE_COLUMNS = (*PAGE_FIELDS, "purchase")
-LINE = pl.Struct({"item": pl.String, "category": pl.String, "revenue": pl.Float64})
+"""A page's activities come from these."""
+PAGE_COLUMNS = (*PAGE_FIELDS, "item_alias", "purchase")
+PAGES = pl.Schema(dict.fromkeys(PAGE_COLUMNS, pl.String()) | {"purchase": pl.UInt64(), "hits": pl.UInt32()})
+PURCHASES = pl.Schema({"purchase": pl.UInt64(), "position": pl.Int64(), **ORDER_LINE})
+ORDER_ROWS = pl.Schema({"line": pl.UInt32(), "time": TIME, "visitor": pl.String(), **ORDER_LINE})
+"""The rows of an orders file, and the refunds among events."""
+NEW_COOKIES = pl.Schema({"visitor": pl.String(), "pseudonym": pl.String(), "time": TIME})
 
 
 class EventBatch(NamedTuple):
     events: pl.DataFrame
     """`visitor_hash`, `visitor`, `device` (if a user is logged in), `time`, `kind`, `page` and `line`."""
     pages: pl.DataFrame
-    """The distinct `PAGE_COLUMNS` that events point to, with their `hits`.
+    """The distinct pages that events point to. `item_alias` is the item's name if `item` is its id, or the reverse.
 
     `purchase` is a hash of what a purchase says was bought. Its page has only a URL and its first line's category.
     """
     purchases: pl.DataFrame
-    """The lines of each `purchase`: `order_id`, `item`, `category`, `revenue` and `position`."""
+    """The lines of each `purchase`."""
+    refunds: pl.DataFrame
+    """Rows that reduce or cancel an order. They are no part of a visit, so they count as dropped too."""
+    new_cookies: pl.DataFrame
+    """When each cookie in a log was first seen, and the pseudonym that its browser would have had without it."""
     dropped: pl.DataFrame
     """`line` and `reason`."""

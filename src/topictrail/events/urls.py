@@ -11,16 +11,37 @@ ASSET = (
     r"|^/(?:(?:site|settings|theme)/)?(?:logo|favicon|captcha)(?:[?#]|$)|^/\.well-known/"
     r"|^[^?#]*/(?:images?|img|thumb(?:nail)?s?|resize)/[^?#]*\d+x\d+|[?&]type=[a-z]*(?-i:Icon)(?:&|$)"
 )
-# Only where a shop would not put a product: it may sell health, beacons, and Ajax shirts.
-BACKGROUND_CALL = (
-    r"(?i)^/(?:(?:api|site|status|actuator)/(?:v\d+/)?)?"
-    r"(?:ping|healthz|health-?check|readyz|livez|heartbeat|metrics|graphql|collect|wp-cron\.php)(?:[?#]|$)"
-    r"|^/(?:api|site|status|actuator)/(?:v\d+/)?(?:health|beacon|[a-z]*anal[yi]tics?)(?:[?#]|$)"
-    r"|^[^?#]*(?:auto-?complete|ajax\.php|helper-frame)|^/ajax(?:[/?]|(?-i:[A-Z]))|[?&](?:__amp_source_origin|wc-ajax)="
+_STORE = r"^(?:/[\w-]+)?"
+"""A language or a store's code may come first."""
+_BACKGROUND_CALLS = {
+    "APIs and probes": r"^/(?:api|graphql|ping|healthz|health-?check|readyz|livez|heartbeat|metrics|collect)(?:[?#]|$)"
+    r"|^/api/|^/(?:site|status|actuator)/(?:v\d+/)?(?:ping|health|health-?check|beacon|[a-z]*anal[yi]tics?)(?:[?#]|$)",
+    "Ajax": r"^[^?#]*(?:auto-?complete|ajax\.php)|^/ajax(?:[/?]|(?-i:[A-Z]))",
+    "AMP": r"^[^?#]*helper-frame|[?&]__amp_source_origin=",
+    "Magento": _STORE + r"/(?:customer/section/load|page_cache/block/|review/product/listAjax|search/ajax/|banner/ajax/"
+    r"|catalog/product/frontend_action_synchronize|rest/(?:\w+/)?V1/|checkout/sidebar/|graphql(?:\?|$))",
+    "WooCommerce": _STORE + r"/(?:wp-json/|wp-cron\.php|xmlrpc\.php|wc-api/)|[?&](?:wc-ajax|wc-api|rest_route)=",
+    "Shopify": _STORE + r"/(?:recommendations/products|search/suggest|web-pixels|wpm@|checkouts/internal/"
+    r"|sf_private_access_tokens|payments/config)|[?&]section_id=",
+    "Shopware": _STORE
+    + r"/(?:widgets/(?:checkout|cms|menu|search|account)(?:[/?]|$)|store-api/|suggest\?|_esi/|csrf/generate"
+    r"|(?:checkout|cookie)/offcanvas|country/country-state-data)",
+}
+"""By whose routes they are. Only where a shop would not put a product: it may sell health, beacons and Ajax shirts."""
+BACKGROUND_CALL = "(?i)" + "|".join(_BACKGROUND_CALLS.values())
+_THANK_YOU_PAGES = {
+    "WooCommerce": r"/order-received/\d+|[?&]order-received=\d+",
+    "Magento": r"/checkout/onepage/success(?:[/?]|$)",
+    "Shopware": r"/checkout/finish\?(?:.*&)?orderId=",
+    "Shopify": r"/checkouts/[^?]+/thank[-_]you",
+}
+THANK_YOU_PAGE = "(?i)" + "|".join(_THANK_YOU_PAGES.values())
+NAMED_ORDER = (
+    r"(?i)[?&;](?:order(?:[-_]?(?:id|no|nr|num|number|ref|received))?|id_order|oid|transaction_?id|increment_id)="
+    r"([^&;#]{1,64})(?:[&;#]|$)|/order-received/(\d+)"
 )
-ORDER_IN_URL = (
-    r"(?i)[?&;](?:order(?:[-_]?(?:id|no|nr|num|number|ref))?|id_order|oid|transaction_?id)=([^&;#]+)"
-    r"|/[a-z_-]*(?:order|confirm|thank|receipt|success|complete)[a-z_-]*/([a-z0-9-]*\d{3}[a-z0-9-]*)(?:[/?]|$)"
+LIKELY_ORDER = (
+    r"(?i)/[a-z_-]*(?:order|confirm|thank|receipt|success|complete)[a-z_-]*/([a-z0-9-]*\d{3}[a-z0-9-]*)(?:[/?]|$)"
 )
 ORIGIN = r"^(?:[a-zA-Z][a-zA-Z0-9+.-]*:)?//[^/?#]*"
 
@@ -33,4 +54,5 @@ def local_part(urls: pl.Series) -> pl.Series:
 def url_rules(settings: ReadSettings) -> list[tuple[str, str]]:
     """Return the user's patterns, strongest first. Like activities, they ignore letter case."""
     rules = {"purchase": settings.purchase_url, "cart": settings.cart_url, "search": settings.search_url}
+    rules["view"] = settings.view_url
     return [(kind, f"(?i){pattern}") for kind, pattern in rules.items() if pattern]

@@ -11,11 +11,10 @@ from topictrail.models.threads import in_parallel, one_blas_thread
 from topictrail.prediction import candidates, metrics
 from topictrail.prediction.candidates import FULL, LDA, NO_INTENTS
 from topictrail.prediction.datasets import FittedShop, TrainingData, TrainingSets
-from topictrail.prediction.examples import Examples, category_examples, draw_sample, purchase_examples
+from topictrail.prediction.examples import Examples, category_examples, draw_sample, holds, purchase_examples
 from topictrail.prediction.features import Features
 from topictrail.prediction.predictor import rank_categories
 from topictrail.prediction.training import purchase_classifier
-from topictrail.readers.distinct import positions
 from topictrail.readers.times import microseconds
 from topictrail.settings import PredictionSettings
 from topictrail.shop.pages import Pages
@@ -115,7 +114,7 @@ class _Test:
         future = future.where(future.as_of > self.cut_off)
         if future.headline.sum() < LEAST_ORDERS or self.sets.category.too_small:
             return Comparison.untested("too few orders have a category, or all have the same")
-        truth = positions(self.sample.orders["category"], self.encoder.categories)[future.order]
+        baskets = self.sample.baskets(self.encoder.categories)
         sets = {False: self.sets, True: self.data.training_sets(as_lda=True)}
         features = {as_lda: self._features(future, own, as_lda) for as_lda, own in sets.items()}
         popularity = self.sets.encodings.widened(self.encoder).popularity
@@ -126,9 +125,9 @@ class _Test:
 
         wanted = {}
         for name, best in zip(candidates.CATEGORY, in_parallel(guesses, candidates.CATEGORY), strict=True):
-            hits = (best == truth[:, None]) & (best >= 0)
+            hits = holds(baskets, future.order[:, None], best)
             wanted[name, "top-1 accuracy"] = metrics.accuracy(hits[:, 0], future.headline)
-            wanted[name, "top-3 accuracy"] = metrics.accuracy(hits.any(axis=1), future.headline)
+            wanted[name, "top-3 accuracy"] = metrics.accuracy(hits.sum(axis=1) > 0, future.headline)
             if not future.headline.all():
                 wanted[name, "top-1 accuracy, a visit earlier"] = metrics.accuracy(hits[:, 0], ~future.headline)
         figures, winner = self._compare("category", wanted, "top-1 accuracy", future)

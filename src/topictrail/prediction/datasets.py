@@ -12,7 +12,7 @@ from topictrail.models.sparse import commonest
 from topictrail.models.threads import in_parallel
 from topictrail.models.ttm.priors import MIX_FLOOR
 from topictrail.prediction.encodings import FOLDS, Labelled, fit_encodings
-from topictrail.prediction.examples import Examples, Sample, category_examples, draw_sample, purchase_examples
+from topictrail.prediction.examples import Examples, Sample, category_examples, draw_sample, holds, purchase_examples
 from topictrail.prediction.features import (
     CATEGORY_FEATURES,
     PURCHASE_FEATURES,
@@ -84,14 +84,14 @@ class TrainingData:
 
     def training_sets(self, as_lda: bool = False) -> TrainingSets:
         until = microseconds(self.fitted.shop.as_of)
-        category_of = positions(self.sample.orders["category"], self.encoder.categories)
+        baskets = self.sample.baskets(self.encoder.categories)
         purchases = self.purchases.where(self.purchases.known_at <= until)
         choices = category_examples(self.sample, self.purchases)
-        choices = choices.where((choices.known_at <= until) & (category_of[choices.order] >= 0))
+        choices = choices.where((choices.known_at <= until) & (np.diff(baskets.indptr)[choices.order] > 0))
         bought = (purchases.order >= 0).astype(np.int8)
         buying, choosing = (
             Labelled(examples, self.encoder.mixes(self.history, examples.points, as_lda), outcome)
-            for examples, outcome in ((purchases, bought), (choices, category_of[choices.order]))
+            for examples, outcome in ((purchases, bought), (choices, baskets[choices.order]))
         )
         *held_out, whole = fit_encodings(self.encoder, self.history, buying, choosing, self._theme_loadings())
 
@@ -100,7 +100,7 @@ class TrainingData:
         by_choice, features = self._out_of_fold(choosing, held_out)
         real = features.candidates >= 0
         example = by_choice[np.nonzero(real)[0]]
-        right = (features.candidates[real] == choosing.outcome[example]).astype(np.int8)
+        right = holds(choosing.outcome, example, features.candidates[real]).astype(np.int8)
         category = Dataset(CATEGORY_FEATURES, features.category, right, choices.weight[example], self.seed)
         return TrainingSets(whole, purchase, category, purchases.where(order))
 
@@ -123,7 +123,7 @@ class TrainingData:
 
 def _categories(shop: Shop, pages: Pages) -> pl.Series:
     """Return the categories that have been bought, commonest first, then those that pages show."""
-    bought = read(shop.orders / "orders.parquet")["category"].drop_nulls().value_counts()
+    bought = read(shop.orders / "order_lines.parquet")["category"].drop_nulls().value_counts()
     viewed = pages.columns("category").with_columns(count=shop.page_views(pages)).filter(pl.col("count") > 0)
     shown = viewed.drop_nulls().group_by("category").sum()
     ranked = [table.sort("count", "category", descending=[True, False])["category"] for table in (bought, shown)]

@@ -20,11 +20,11 @@ _CATEGORY_RIDGE = 4.0
 
 
 class Labelled(NamedTuple):
-    """Examples with the intent mix at each, and its outcome: 0 or 1, or a category."""
+    """Examples with the intent mix at each, and its outcome: 0 or 1, or a row of the categories bought."""
 
     examples: Examples
     mixes: np.ndarray
-    outcome: np.ndarray
+    outcome: np.ndarray | csr_array
 
     @property
     def folds(self) -> np.ndarray:
@@ -39,7 +39,7 @@ def fit_encodings(
     Classifiers are trained on the former: encodings fitted to the very examples that they describe would look
     better than they are.
     """
-    activities, categories = len(encoder.category_of), len(encoder.exposure)
+    activities = len(encoder.category_of)
     _, presence = encoder.activities(history, buying.examples.points)
     attention, _ = encoder.activities(history, choosing.examples.points)
     # Buyers are rare. Weighted up to a third, they shape the fit as much as they can.
@@ -57,10 +57,10 @@ def fit_encodings(
     by_intent = of_purchase(buying.mixes, _PURCHASE_RIDGE / 10)
 
     choice_weights = choosing.examples.weight / max(choosing.examples.weight.max(initial=0), 1e-9)
-    orders = np.bincount(choosing.outcome, choice_weights, categories)
+    orders = choice_weights @ choosing.outcome
     top = np.argsort(-orders, kind="stable")[: min(_MOST_TOP_CATEGORIES, np.count_nonzero(orders))].astype(np.int32)
     noticed = commonest(document_frequencies(attention), _MOST_ACTIVITIES)
-    is_top = choosing.outcome[:, None] == top
+    is_top = csr_array(choosing.outcome)[:, top].toarray()
     by_top = _ridges(attention[:, noticed], is_top, choice_weights, choosing.folds, _CATEGORY_RIDGE)
 
     fits = []
@@ -69,10 +69,9 @@ def fit_encodings(
         purchase[seen, 0], purchase[:, 1] = by_activity[fold], loadings @ by_theme[fold]
         category[noticed] = by_top[fold][:-1]
         counted = choice_weights * (choosing.folds != fold)
-        popularity = np.bincount(choosing.outcome, counted, categories) / max(counted.sum(), 1e-9)
-        bought = csr_array((counted, (choosing.outcome, np.arange(len(counted)))), (categories, len(counted)))
-        together = bought @ choosing.mixes
-        smoothed = (together + 2 * popularity[:, None]) / (together.sum(axis=0) + 2)
+        popularity = counted @ choosing.outcome / max(counted.sum(), 1e-9)
+        mixes = counted[:, None] * choosing.mixes
+        smoothed = (choosing.outcome.T @ mixes + 2 * popularity[:, None]) / (mixes.sum(axis=0) + 2)
         fits.append(
             TargetEncodings(
                 purchase_by_activity=purchase,

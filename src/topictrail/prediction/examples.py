@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
 from topictrail.models.prediction.history import PredictionPoints
 from topictrail.readers.distinct import positions
@@ -22,7 +23,14 @@ _EARLIER_WEIGHT = 0.5
 class Sample(NamedTuple):
     events: EventArrays
     weights: np.ndarray  # how many visitors each stands for
-    orders: pl.DataFrame  # `visitor` (a position in the sample), `time` and `category`, sorted
+    orders: pl.DataFrame  # `visitor` (a position in the sample), `time` and `categories`, sorted
+
+    def baskets(self, categories: pl.Series) -> csr_array:
+        """Return (orders, categories) ones, for every category that each order holds."""
+        pairs = self.orders.select("categories").with_row_index("order").explode("categories").drop_nulls()
+        columns = positions(pairs["categories"], categories)
+        places = pairs["order"].to_numpy()[columns >= 0], columns[columns >= 0]
+        return csr_array((np.ones(len(places[0]), np.float32), places), (len(self.orders), len(categories)))
 
 
 class Examples(NamedTuple):
@@ -47,7 +55,12 @@ class Examples(NamedTuple):
 
 def draw_sample(shop: Shop, settings: PredictionSettings) -> Sample:
     """Sample whole visitors. Buyers, engaged browsers and passers-by get equal shares of the sessions allowed."""
-    orders = read(shop.orders / "orders.parquet")
+    categories = pl.col("category").drop_nulls().unique().sort().alias("categories")
+    orders = (
+        read(shop.orders / "order_lines.parquet")
+        .group_by("visitor", "order", "time", maintain_order=True)
+        .agg(categories)
+    )
     is_buyer, tables = pl.col("visitor").is_in(orders["visitor"].unique().implode()), []
     for number, partition in enumerate(shop.partitions):
         events = EventArrays.load(partition)
@@ -79,8 +92,8 @@ def draw_sample(shop: Shop, settings: PredictionSettings) -> Sample:
     order = chosen.select(pl.arg_sort_by("draw", "sessions")).to_series().to_numpy()
     chosen = chosen[order]
     buyers = positions(orders["visitor"], chosen["visitor"])
-    theirs = orders.select("category", pl.col("time").to_physical(), visitor=buyers)
-    theirs = theirs.filter(pl.col("visitor") >= 0).sort("visitor", "time", "category")
+    theirs = orders.select("categories", pl.col("time").to_physical(), visitor=buyers)
+    theirs = theirs.filter(pl.col("visitor") >= 0).sort("visitor", "time", maintain_order=True)
     return Sample(EventArrays.concatenate(parts).of(order), chosen["weight"].to_numpy(), theirs)
 
 
@@ -126,4 +139,10 @@ def category_examples(sample: Sample, purchases: Examples) -> Examples:
     weight = _EARLIER_WEIGHT * earlier.weight / np.bincount(earlier.order, minlength=1)[earlier.order]
     earlier = earlier._replace(weight=weight, known_at=times[earlier.order], headline=earlier.order < 0)
     both = Examples(*map(np.concatenate, zip(last.where(stop > first), earlier, strict=True)))
-    return both.where(sample.orders["category"].is_not_null().to_numpy()[both.order])
+    return both.where((sample.orders["categories"].list.len() > 0).to_numpy()[both.order])
+
+
+def holds(baskets: csr_array, orders: np.ndarray, categories: np.ndarray) -> np.ndarray:
+    """Say whether each of some orders holds the category beside it, which may be -1 for none."""
+    held, width = baskets.tocoo(), np.int64(baskets.shape[1])
+    return np.isin(orders * width + categories, held.row * width + held.col) & (categories >= 0)

@@ -111,9 +111,10 @@ class Predictor:
 def rank_categories(
     features: Features, classifier: Classifier, popularity: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each point's `TOP` categories (-1 if too few), and their chances, which add up to one at most.
+    """Return each point's `TOP` categories (-1 if too few), and the chance that each is among those bought.
 
     If the chances add up to under half of the candidates' popularity, the rest is added in proportion to popularity.
+    Where every order has one category, they add up to one at most.
     """
     real = features.candidates >= 0
     chances, prior = np.zeros((2, *real.shape), np.float32)
@@ -122,7 +123,8 @@ def rank_categories(
     chances += np.where(found < expected / 2, 1 - found / np.maximum(expected, 1e-30), 0) * prior
     order = np.argsort(np.where(real, -chances, 1), axis=1, kind="stable")[:, :TOP]
     best, shares = (np.take_along_axis(table, order, 1) for table in (features.candidates, chances))
-    return best, np.where(best >= 0, shares / np.maximum(found, 1), np.nan)
+    scale = np.maximum(found, 1) if popularity.sum() < 1.001 else 1
+    return best, np.where(best >= 0, np.minimum(shares / scale, 1), np.nan)
 
 
 def score_visitors(

@@ -8,6 +8,13 @@ import polars as pl
 from topictrail.errors import InputError
 
 _NO_AMOUNT = ["", "-", "–", "—", "nan", "null", "none", "n/a", "#n/a", "na", "(not set)", "\\n"]
+_SYMBOLS = {
+    "€": "EUR", "EURO": "EUR", "£": "GBP", "US$": "USD", "CA$": "CAD", "C$": "CAD", "A$": "AUD", "AU$": "AUD",
+    "NZ$": "NZD", "HK$": "HKD", "MX$": "MXN", "R$": "BRL", "CN¥": "CNY", "元": "CNY", "JP¥": "JPY", "円": "JPY",
+    "₹": "INR", "₩": "KRW", "₽": "RUB", "₺": "TRY", "₪": "ILS", "ZŁ": "PLN", "KČ": "CZK", "FT": "HUF", "FR": "CHF",
+}  # fmt: skip
+SHARED_SYMBOLS = {"$": "USD CAD AUD NZD SGD HKD MXN", "¥": "JPY CNY", "KR": "SEK NOK DKK ISK"}
+"""Symbols that several currencies use, from Unicode's CLDR."""
 
 
 def settle_decimal_comma(path: Path, columns: Iterable[pl.Series], setting: str, point_is_likely: bool) -> bool:
@@ -36,14 +43,28 @@ def parse_amounts(path: Path, values: pl.Series, decimal_comma: bool) -> pl.Seri
         return values.cast(pl.Float64).fill_nan(None)
     digits = _bare(values).str.replace_all("." if decimal_comma else ",", "", literal=True)
     amounts = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).fill_nan(None)
-    wrong = values.filter(amounts.is_null() & ~values.str.strip_chars().str.to_lowercase().is_in(_NO_AMOUNT))
+    # An accounting format writes nothing as a dash after the currency.
+    wrong = values.filter(amounts.is_null() & ~values.str.to_lowercase().is_in(_NO_AMOUNT) & (digits != "-"))
     if len(wrong):
         raise InputError(f"{path}: {wrong[0][:40]!r} in the {values.name} column is not an amount. Correct it.")
     return amounts
 
 
+def written_currencies(values: pl.Series) -> pl.Series:
+    """Return the currency that is written beside each amount, as in `12 EUR` or `€12`, if one is."""
+    if values.dtype != pl.String:
+        return pl.Series(dtype=pl.String).extend_constant(None, len(values))
+    marks = values.str.normalize("NFKC").str.extract(r"(\p{Lu}{0,2}\p{Sc}|\p{Lu}{3}|\p{L}+)")
+    return currency_codes(marks.set(~values.str.contains(r"\d").fill_null(False) | marks.is_in(["E", "e"]), None))
+
+
+def currency_codes(names: pl.Series) -> pl.Series:
+    """Return ISO 4217 codes, for codes in any case and for the symbols that only one currency has."""
+    return names.str.to_uppercase().replace(_SYMBOLS)
+
+
 def _bare(amounts: pl.Series) -> pl.Series:
     """Strip currency and grouping spaces, and turn an accountant's brackets or a trailing minus into a sign."""
-    unspaced = amounts.str.normalize("NFKC").str.replace_all(r"[\s'’\p{Sc}]", "")
-    digits = unspaced.str.replace_all(r"^\p{L}+\.?|\p{L}+\.?$|[.,]-$", "")
-    return digits.str.replace(r"^\((.*)\)$|^(.*)-$|^−(.*)$", "-$1$2$3")
+    unspaced = amounts.str.normalize("NFKC").str.replace_all(r"[\s'’\p{Sc}]|^=|\"", "")
+    digits = unspaced.str.replace(r"^([-−(]?)\p{L}+\.?", "$1").str.replace(r"(?:\p{L}+\.?|[.,]-)(\)?)$", "$1")
+    return digits.str.replace(r"^\((.*)\)$|^(.*)-$|^[−–](.*)$", "-$1$2$3")

@@ -1,6 +1,7 @@
 """Read a file's bytes and lines, whatever its compression and encoding."""
 
 import codecs
+import lzma
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -21,7 +22,7 @@ except ImportError:  # Before Python 3.14.
     from backports.zstd import ZstdError
 
 BLOCK_BYTES = 24 * 1024**2
-_DAMAGE: tuple[Any, ...] = (EOFError, OSError, zlib.error, IsalError, ZstdError)
+_DAMAGE: tuple[Any, ...] = (EOFError, OSError, zlib.error, lzma.LZMAError, IsalError, ZstdError)
 
 
 class Block(NamedTuple):
@@ -49,7 +50,7 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
 
 
 def chunks(path: Path, length: int | None = None, size: int | None = None) -> Iterator[bytes]:
-    """The first `length` bytes, decompressed. A live log may have grown since it was measured."""
+    """Yield a file's bytes, decompressed: all of them, or the first `length`."""
     size, left = size or BLOCK_BYTES, length if length is not None else 2**63
     with opened(path) as file:
         while chunk := file.read(min(size, left)):

@@ -42,23 +42,30 @@ def _columns(schema: pl.Schema) -> dict[str, pl.Expr]:
         has = isinstance(dtype, pl.Struct) and name in dtype.to_schema()
         return struct.struct[name] if has else pl.lit(None)
 
+    value_type = getattr(schema.get("event_params"), "inner", pl.Struct({})).to_schema().get("value")
+
     def parameter(key: str) -> pl.Expr:
-        entry = pl.element().struct
-        values = entry["value"].struct["string_value"].filter(entry["key"] == key)
-        return pl.col("event_params").list.eval(values).list.first()
+        """GA4 stores a value that looks like a number as one."""
+        entry, kinds = pl.element().struct, ("string_value", "int_value", "double_value")
+        own = entry["value"].filter(entry["key"] == key)
+        text = pl.coalesce(field(own, value_type, kind).cast(pl.String) for kind in kinds)
+        return pl.col("event_params").list.eval(text).list.first()
+
+    def sale(name: str) -> pl.Expr:
+        return field(column("ecommerce"), schema.get("ecommerce"), name)
 
     item_type = getattr(schema.get("items"), "inner", None)
 
-    def line(item: pl.Expr) -> dict[str, pl.Expr]:
-        def number(name: str) -> pl.Expr:
-            return field(item, item_type, name).cast(pl.Float64)
+    def text(item: pl.Expr, name: str) -> pl.Expr:
+        return _text(field(item, item_type, name))
 
-        return {
-            "item": pl.coalesce(_text(field(item, item_type, name)) for name in ("item_name", "item_id")),
-            "category": _text(field(item, item_type, "item_category")),
-            "revenue": pl.coalesce(number("item_revenue"), number("price") * number("quantity").fill_null(1)),
-        }
+    def number(item: pl.Expr, name: str) -> pl.Expr:
+        return field(item, item_type, name).cast(pl.Float64)
 
+    value, in_dollars = (
+        pl.coalesce(sale(f"purchase_revenue{suffix}"), sale(f"refund_value{suffix}")).cast(pl.Float64)
+        for suffix in ("", "_in_usd")
+    )
     columns = {
         "time": column("event_timestamp"),
         "event_name": _text(column("event_name")),
@@ -66,16 +73,33 @@ def _columns(schema: pl.Schema) -> dict[str, pl.Expr]:
         "device": _text(column("user_pseudo_id")),
         "url": parameter("page_location"),
         "query": parameter("search_term"),
-        "order_id": _text(field(column("ecommerce"), schema.get("ecommerce"), "transaction_id")),
-        "revenue": field(column("ecommerce"), schema.get("ecommerce"), "purchase_revenue").cast(pl.Float64),
+        "order_id": _text(sale("transaction_id")),
+        "subtotal": value.fill_nan(None),
+        "currency": _text(parameter("currency")).str.to_uppercase(),
+        "rate": in_dollars / value.replace(0, None),
+        "base_currency": pl.lit("USD"),
     }
     if isinstance(item_type, pl.Struct):
         # Many sites list every item on the page. Only a list of one says what was acted on.
-        only = pl.when(pl.col("items").list.len() == 1).then(pl.col("items").list.first())
-        columns |= {"item": line(only)["item"], "category": line(only)["category"]}
-        columns["brand"] = _text(field(only, item_type, "item_brand"))
-        fields = (value.alias(name) for name, value in line(pl.element()).items())
-        columns["lines"] = pl.col("items").list.eval(pl.struct(fields))
+        first, each = pl.col("items").list.first(), pl.element()
+        only = pl.when(pl.col("items").list.len() == 1).then(first)
+        priced = number(each, "price") * number(each, "quantity").fill_null(1)
+        line = pl.struct(
+            item=pl.coalesce(text(each, "item_id"), text(each, "item_name")),
+            item_name=text(each, "item_name"),
+            variant=text(each, "item_variant").str.strip_chars(),
+            category=text(each, "item_category"),
+            quantity=number(each, "quantity"),
+            revenue=pl.coalesce(number(each, "item_revenue"), number(each, "item_refund"), priced),
+        )
+        columns |= {
+            "item": pl.coalesce(text(only, "item_name"), text(only, "item_id")),
+            "item_alias": text(only, "item_id"),
+            "category": text(only, "item_category"),
+            "brand": text(only, "item_brand"),
+            "lines": pl.col("items").list.eval(line),
+            "rate": columns["rate"].fill_null(number(first, "price_in_usd") / number(first, "price").replace(0, None)),
+        }
     return columns
 
 

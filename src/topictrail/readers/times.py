@@ -44,6 +44,17 @@ def parse_times(values: pl.Series, zone: str = "UTC", day_first: bool = True) ->
     return times.set(~times.dt.year().is_between(1970, 2200).fill_null(True), None).alias(values.name)
 
 
+def are_local(values: pl.Series) -> bool:
+    """Say whether some written times name no zone, so that the `timezone` setting decides what they mean."""
+    some = values.drop_nulls().head(20)
+    return bool((parse_times(some, "UTC") != parse_times(some, "Etc/GMT-1")).any())
+
+
+def in_other_zone(times: pl.Series, read_in: str, meant: str) -> pl.Series:
+    """Return local times that were read in one zone as if they had been read in another."""
+    return _in_utc(times.dt.convert_time_zone(read_in).dt.replace_time_zone(None), meant)
+
+
 def settle_day_first(path: Path, columns: Iterable[pl.Series], setting: str) -> bool:
     """Return whether 03/04/2026 is in April, judged by the file's other dates."""
     example = None

@@ -8,6 +8,7 @@ import polars as pl
 from topictrail.report.changes import change_sentences
 from topictrail.report.charts import Chart, intent_steps
 from topictrail.report.findings import findings
+from topictrail.report.ledgers import order_ledger_rows
 from topictrail.workspace.records import Record
 from topictrail.workspace.release import Release
 
@@ -39,6 +40,11 @@ def describe_artifacts(release: Release) -> Artifacts:
         "ledger": ("What became of every row", [{"rows": name, "count": count} for name, count in counts.items()]),
         "themes": ("Themes and their leading terms", _with_terms(release, "theme", release.table("theme_terms"))),
     }
+    if release.summary.kind == "shop":
+        entries = [
+            dict(zip(("orders", "count", "revenue"), row, strict=True)) for row in order_ledger_rows(release.shop)
+        ]
+        tables["order-ledger"] = ("What became of every order", entries)
     if release.summary.kind == "shop" and release.shop.intents:
         terms = release.table("intent_terms").filter(pl.col("step") == pl.col("step").max())
         tables["intents"] = ("Intents and their leading activities", _with_terms(release, "intent", terms))

@@ -51,7 +51,7 @@ def prediction_findings(release: Release) -> Iterator[str]:
     else:
         rival = best_rival("category", "top-1 accuracy")
         yield (
-            "Just before an order, the predicted category was right "
+            "Just before an order, the predicted category was among those bought "
             f"{figure('category', ours('category'), 'top-1 accuracy'):.0%} of the time, "
             f"against {rival['value']:.0%} for the best simpler method ({rival['method']})."
         )

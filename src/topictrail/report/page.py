@@ -14,6 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from topictrail.report import findings
 from topictrail.report.changes import change_sentences, choices
 from topictrail.report.charts import ALL_BUYERS, charts, labels, main_categories, term_drift
+from topictrail.report.ledgers import order_ledger_rows
 from topictrail.report.wording import counted
 from topictrail.workspace.atomic import replacing
 from topictrail.workspace.release import Release
@@ -68,6 +69,7 @@ def _shop(release: Release) -> dict[str, Any]:
     return {
         "intents": release.table("intents").sort("share", descending=True).to_dicts(),
         "labels": labels(release, "intent"),
+        "order_ledger": order_ledger_rows(release.shop),
         "terms": _by(last, "intent", 8),
         "drifts": {key[0]: term_drift(rows) for key, rows in drifts.items()},
         "categories": _by(release.table("intent_categories"), "intent", 5),

@@ -30,6 +30,7 @@ def state_of(
     latest, newest = workspace.latest(), workspace.newest()
     earlier = latest.state.remaining_inputs if latest else []
     taken = newest.state.next_ids if newest else {}
+    filled = [source for source in draft.store.sources if source.length]
     return State(
         settings=settings,
         inputs=list(dict.fromkeys([*earlier, *inputs])),
@@ -39,7 +40,7 @@ def state_of(
             topic: max(draft.models[TOPIC_MODELS[topic]].record.next_id, taken.get(topic, 0))
             for topic in draft.summary.topics
         },
-        content_hash=hash_of([code_hash(), draft, draft.store.sources, settings, workspace.read(Names)]),
+        content_hash=hash_of([code_hash(), draft, filled, settings, workspace.read(Names)]),
         cache=[path.name for path in used],
     )
 

@@ -1,6 +1,7 @@
 """Text for people: numbers in sentences, and printing what may have come from a user's files."""
 
 import re
+from typing import TextIO
 
 
 def counted(number: int, plural: str, sign: str = "") -> str:
@@ -8,6 +9,6 @@ def counted(number: int, plural: str, sign: str = "") -> str:
     return f"{number:{sign},} {plural.removesuffix('s') if abs(number) == 1 else plural}"
 
 
-def say(text: str) -> None:
+def say(text: str, file: TextIO | None = None) -> None:
     """Print without control characters: a log's text may hold escape codes, which a terminal would obey."""
-    print(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text), flush=True)
+    print(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text), file=file, flush=True)

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from topictrail.documents.tokens import term_rule, words
 from topictrail.errors import InputError
+from topictrail.events.identity import spellings
 from topictrail.events.normaliser import normalise
 from topictrail.prediction.predictor import Predictor, score_table
 from topictrail.readers.tables.columns import EVENTS
@@ -52,7 +53,7 @@ class ScoreAnswers:
         (rows,) = event_rows(frame_table(posted, "events", EVENTS), settings)
         batch, _ = normalise(rows, settings, key=b"")
         for line, reason in batch.dropped.rows():
-            if reason not in ("ignored URL", "other event"):
+            if reason not in ("ignored URL", "other event", "refund"):
                 raise InputError(f"Event {line} cannot be used ({reason}). Check its timestamp and event.")
         events, as_of = batch.events.with_columns(batch=0), None
         if visit.as_of:
@@ -62,15 +63,16 @@ class ScoreAnswers:
             events = events.filter(pl.col("time") <= as_of)
         if events.is_empty():
             raise InputError("No event is left: each is later than as_of, matches ignore_url, or has an unknown name.")
-        pages = Pages.of([batch.pages.lazy()], self._catalogue, settings.url_encoding)
+        pages = Pages.of([batch.pages.lazy()], self._catalogue, settings.url_encoding, settings)
         sessions = cut_sessions(SortedEvents.of(events, _ONE_REQUEST, pages, settings.gap_microseconds), pages)
         return self._answer(score_table(sessions.arrays, pages, self._predictor, as_of).row(0, named=True))
 
     def of_visitor(self, visitor: str) -> VisitorScore | None:
-        place = min(self._scores["visitor"].search_sorted(visitor), len(self._scores) - 1)
-        if place < 0 or (row := self._scores.row(place, named=True))["visitor"] != visitor:
-            return None
-        return VisitorScore(visitor=visitor, **vars(self._answer(row)))
+        for spelling in spellings([visitor]):
+            place = min(self._scores["visitor"].search_sorted(spelling), len(self._scores) - 1)
+            if place >= 0 and (row := self._scores.row(place, named=True))["visitor"] == spelling:
+                return VisitorScore(visitor=spelling, **vars(self._answer(row)))
+        return None
 
     def _answer(self, row: dict[str, Any]) -> Score:
         """Turn a row of the `scores` table into an answer."""

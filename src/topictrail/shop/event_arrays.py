@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from topictrail.models.prediction.history import History
+from topictrail.models.prediction.history import PURCHASE, History
 from topictrail.models.sparse import expand_ranges, sum_rows
 from topictrail.workspace.cache import TaskResult
 from topictrail.workspace.files import load_arrays
@@ -103,6 +103,12 @@ def uniform_hash(numbers: np.ndarray) -> np.ndarray:
 def at_random(events: EventArrays) -> np.ndarray:
     starts, stops = events.sessions
     return uniform_hash(events.time[starts] + events.time[stops - 1] + events.page[starts])
+
+
+def with_purchases(events: EventArrays) -> np.ndarray:
+    """Rank at random the sessions that have a purchase, and leave out the rest."""
+    bought = np.diff(np.searchsorted(np.flatnonzero(events.kind == PURCHASE), events.session_starts)) > 0
+    return np.where(bought, at_random(events), np.inf)
 
 
 def sample_sessions(

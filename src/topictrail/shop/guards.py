@@ -2,13 +2,20 @@
 
 from collections.abc import Iterable
 
+import polars as pl
+
 from topictrail.errors import InputError
 from topictrail.settings import ShopSettings
+from topictrail.shop.notes import PROXY, is_behind_a_proxy
 from topictrail.shop.parsing import InputFile
+from topictrail.shop.preparation import Shop
+from topictrail.shop.versions import REPLACED
+from topictrail.workspace.files import read, scan
 from topictrail.workspace.release import Release
 from topictrail.workspace.store import Ledger, Source, Store, Tallies
 
 _ENOUGH_ROWS = 200
+_ENOUGH_EVENTS = 500
 _EXPECTED_PURCHASES = 25
 _OVERRIDE = "Nothing was published. If this is right, run again with --force."
 
@@ -35,16 +42,14 @@ def refuse_unreadable(sources: Iterable[Source]) -> None:
 
 
 def refuse_empty(files: list[InputFile], store: Store) -> None:
-    """Refuse input that gave no event. One empty file among others is only a log just after rotation."""
-    filled = {digest for digest, source in store.by_digest().items() if Ledger.of([source]).read}
-    given = [file.path for file in files if file.role == "events"]
-    if given and not any(store.seen[str(path)].digest in filled for path in given):
-        raise InputError(f"{given[0]}: the file is empty, or has only a header. Check the export that wrote it.")
-    if not store.batches():
-        dropped = Ledger.of(store.of_role("events")).dropped
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
-        where = given[0] if given else "The input"
-        raise InputError(f"{where}: no row was kept ({reasons}). See `topictrail inspect`.")
+    """Refuse a store that holds no event. After the first run, an empty file is only a quiet day's."""
+    if store.batches():
+        return
+    where = next((file.path for file in files if file.role == "events"), "The input")
+    if not (dropped := Ledger.of(store.of_role("events")).dropped):
+        raise InputError(f"{where}: the file is empty, or has only a header. Check the export that wrote it.")
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
+    raise InputError(f"{where}: no row was kept ({reasons}). See `topictrail inspect`.")
 
 
 def refuse_unmatched_pattern(store: Store, settings: ShopSettings) -> None:
@@ -54,6 +59,41 @@ def refuse_unmatched_pattern(store: Store, settings: ShopSettings) -> None:
             f"{sources[0].name}: the purchase pattern {settings.purchase_url!r} matches no URL, here or in any other "
             "input. `topictrail inspect` suggests likely ones."
         )
+
+
+def refuse_collapsed_identity(store: Store, shop: Shop, latest: Release | None) -> None:
+    """Refuse a run in which many shoppers have plainly become one visitor."""
+    known = {source.digest for source in latest.state.store.sources} if latest else set()
+    new = [source for source in store.of_role("events") if source.digest not in known]
+    crawled = sum(partition.record.dropped["crawler behaviour"] for partition in shop.partitions)
+    if is_behind_a_proxy(new, crawled):
+        raise InputError(
+            f"{max(new, key=lambda source: Tallies.total([source]).by_address).name}: {PROXY}, so shoppers cannot be "
+            f"told apart. Log X-Forwarded-For or a cookie, and set `log_format` or `cookie` to match. {_OVERRIDE}"
+        )
+    sessions = scan(partition / "sessions.parquet" for partition in shop.partitions)
+    excess = _one_visitors_excess(sessions, read(shop.orders / "orders.parquet"))
+    if excess and not (latest and _one_visitors_excess(latest.scan("sessions"), latest.table("orders"))):
+        raise InputError(
+            f"One visitor has {excess}, so identity has collapsed: many shoppers share an id or an address. Check "
+            f"which column or cookie gives the id (`columns`, `cookie`, `log_format`). {_OVERRIDE}"
+        )
+
+
+def _one_visitors_excess(sessions: pl.LazyFrame, orders: pl.DataFrame) -> str | None:
+    """Describe the share of orders or events that one visitor has, if it is most of them and more than a person's."""
+    most = orders.group_by("visitor").len()["len"].to_numpy().max(initial=0)
+    if most >= _EXPECTED_PURCHASES and 2 * most > len(orders):
+        return f"{most:,} of the {len(orders):,} orders"
+    events = pl.col("events")
+    total, visitor = (
+        sessions.select(events.sum(), pl.col("visitor").get(events.arg_max(), null_on_oob=True)).collect().row(0)
+    )
+    days = (pl.col("end").max() - pl.col("start").min()).dt.total_days()
+    own, span = (
+        sessions.filter(pl.col("visitor") == pl.lit(visitor, pl.String)).select(events.sum(), days).collect().row(0)
+    )
+    return f"{own:,} of the {total:,} events" if own >= _ENOUGH_EVENTS and 2 * own > total and span >= 2 else None
 
 
 def refuse_collapse(store: Store, orders: int, settings: ShopSettings, latest: Release) -> None:
@@ -69,20 +109,20 @@ def refuse_collapse(store: Store, orders: int, settings: ShopSettings, latest: R
     known = {source.digest for source in old}
     names = [source.name for source in sources if source.digest not in known]
     # By difference, so that a file that has grown is judged by what it has gained.
-    usual, total = Ledger.of(old), Ledger.of(sources)
-    read, kept = total.read - usual.read, total.kept - usual.kept
-    if not names or read < _ENOUGH_ROWS or not usual.kept:
+    usual, total = _as_read(old), _as_read(sources)
+    rows, kept = total.read - usual.read, total.kept - usual.kept
+    if not names or rows < _ENOUGH_ROWS or not usual.kept:
         return
     where = names[0] + (f" and {len(names) - 1} more" if len(names) > 1 else "")
     unparsed_before = usual.dropped.get("unparsed", 0)
-    unparsed = (total.dropped.get("unparsed", 0) - unparsed_before) / read
+    unparsed = (total.dropped.get("unparsed", 0) - unparsed_before) / rows
     if unparsed > 0.2 + unparsed_before / usual.read:
         raise InputError(
             f"{where}: {unparsed:.0%} of the new rows cannot be parsed. Has the format changed? {_OVERRIDE}"
         )
-    if same_window and not settings.history_days and kept / read < 0.05 * usual.kept / usual.read:
+    if same_window and not settings.history_days and kept / rows < 0.05 * usual.kept / usual.read:
         raise InputError(
-            f"{where}: only {kept:,} of {read:,} new rows were kept. See `topictrail inspect`. {_OVERRIDE}"
+            f"{where}: only {kept:,} of {rows:,} new rows were kept. See `topictrail inspect`. {_OVERRIDE}"
         )
     purchases_before = Tallies.total(old).purchases
     expected = kept * purchases_before / usual.kept
@@ -91,3 +131,9 @@ def refuse_collapse(store: Store, orders: int, settings: ShopSettings, latest: R
             f"{where}: no orders in {kept:,} new events, where about {expected:,.0f} are usual. "
             f"Has the purchase URL or event changed? {_OVERRIDE}"
         )
+
+
+def _as_read(sources: list[Source]) -> Ledger:
+    """Return the ledger with the rows that a newer file has taken over still counted as kept."""
+    rows = Ledger.of(sources)
+    return rows.replace(kept=rows.kept + rows.dropped.get(REPLACED, 0) + rows.dropped.get("repeated", 0))

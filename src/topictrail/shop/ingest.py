@@ -1,29 +1,36 @@
 """Decide which files need reading, and bring the store's list of files up to date."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
 from topictrail.errors import InputError
+from topictrail.readers.logs.formats import COMBINED
+from topictrail.readers.logs.recognition import OWN_FORMAT
 from topictrail.readers.paths import find_files, signature
 from topictrail.settings import ShopSettings
 from topictrail.shop.parsing import InputFile, ReadResult, read_files, reader_hash
+from topictrail.shop.stale import in_zone, without_repeats
+from topictrail.shop.versions import overwritten
 from topictrail.workspace.cache import Runner
 from topictrail.workspace.folder import Workspace
-from topictrail.workspace.store import Store
+from topictrail.workspace.store import Source, Store
 
 _EARLIER_DIGESTS = 400
 
 
-def input_files(inputs: list[str], settings: ShopSettings, store: Store) -> list[InputFile]:
-    """Find the files of events and of orders. The orders files and the catalogue may lie among the logs."""
+def input_files(inputs: list[str], settings: ShopSettings, read_before: Sequence[str] = ()) -> list[InputFile]:
+    """Find the files of events and of orders. The orders files and the catalogue may lie among the logs.
+
+    Orders files that were `read_before` may have been archived since.
+    """
     orders = []
     for given in settings.orders:
         try:
             orders += find_files([given])
         except InputError:
-            # Orders files are remembered from run to run, and may have been archived since they were read.
-            if not store.batches("orders"):
+            if given not in read_before:
                 raise
     events = [path for path in find_files(inputs) if path not in orders and str(path) != settings.catalogue]
     return [InputFile(path, "events") for path in events] + [InputFile(path, "orders") for path in orders]
@@ -33,8 +40,26 @@ def ingest(run: Runner, workspace: Workspace, files: list[InputFile], known: Sto
     """Read what is new in the files, and return the `known` store with that added."""
     pending = _needing_reading(files, known, reader_hash(settings))
     results = run.distribute(read_files, [partial(read_files, file, workspace, known, settings) for file in pending])
-    store = _within_history(_with_results(known, results), settings.history_days)
+    fresh = [result.source for result in results if result.source]
+    _refuse_unused_format(fresh, known, settings)
+    store = _with_stale_in_step(_with_results(known, results), fresh, workspace, settings)
+    store = _within_history(_without_overwritten(store, known, results, workspace), settings.history_days)
     return store if settings.orders else _without_orders(store)
+
+
+def _refuse_unused_format(fresh: list[Source], known: Store, settings: ShopSettings) -> None:
+    """Refuse a `log_format` that fits no log. A format that has changed often still passes for the combined one."""
+    logs = [source for source in fresh if source.is_log]
+    if not settings.log_format or not logs or any(source.format.startswith(OWN_FORMAT) for source in logs):
+        return
+    used_before = any(
+        each.format.startswith(OWN_FORMAT) and each.settings.log_format == settings.log_format for each in known.sources
+    )
+    if unfit := [source for source in logs if source.format.startswith(COMBINED.name) or not used_before]:
+        raise InputError(
+            f"{unfit[0].name}: `log_format` does not fit this log. Copy it again from the server's config, "
+            f'or read the log as {unfit[0].format} with --log-format "".'
+        )
 
 
 def _needing_reading(files: list[InputFile], store: Store, reader: str) -> list[InputFile]:
@@ -56,14 +81,48 @@ def _with_results(store: Store, results: list[ReadResult]) -> Store:
     """Add what was read. A file that has grown, or been read again, takes the place of what was known of it."""
     sources = {source.digest: source for source in store.sources}
     this_run = 1 + max((source.run for source in store.sources), default=0)
-    for source in filter(None, (result.source for result in results)):
-        known = sources.get(source.digest)
-        sources[source.digest] = source.replace(run=known.run if known else this_run)
-    replaced = {digest for source in sources.values() for digest in source.earlier}
+    fresh = {result.source.digest: result.source for result in results if result.source}
+    for digest, source in fresh.items():
+        if (known := sources.get(digest)) and not known.overwritten:
+            sources[digest] = source.replace(run=known.run, modified=known.modified)
+        else:
+            sources[digest] = source.replace(run=this_run)
+    grown = {digest for source in fresh.values() for digest in source.earlier}
+    # A table may be put back as it was before it grew, and is then a source of its own again.
+    lineage = {
+        digest: [old for old in source.earlier if old in grown or old not in fresh][-_EARLIER_DIGESTS:]
+        for digest, source in sources.items()
+    }
     seen = {name: entry for name, entry in store.seen.items() if Path(name).exists()}
     seen |= {str(result.path): result.seen for result in results}
-    kept = [source for digest, source in sorted(sources.items()) if digest not in replaced]
-    return store.replace(sources=[each.replace(earlier=each.earlier[-_EARLIER_DIGESTS:]) for each in kept], seen=seen)
+    kept = [
+        source.replace(earlier=lineage[digest]) for digest, source in sorted(sources.items()) if digest not in grown
+    ]
+    return store.replace(sources=kept, seen=seen)
+
+
+def _with_stale_in_step(store: Store, fresh: list[Source], workspace: Workspace, settings: ShopSettings) -> Store:
+    """Bring up to date the sources that were read in another way, and whose files are gone."""
+    reader = reader_hash(settings)
+    stale = [in_zone(each, settings.timezone, workspace.store) for each in store.sources if each.reader_hash != reader]
+    for source in fresh:
+        stale = without_repeats(stale, source, workspace)
+    revised = {source.digest: source for source in stale}
+    return store.replace(sources=[revised.get(source.digest, source) for source in store.sources])
+
+
+def _without_overwritten(store: Store, known: Store, results: list[ReadResult], workspace: Workspace) -> Store:
+    """Let each table replace its earlier versions, unless they are still there under another name."""
+    sources: dict[str, Source | None] = {source.digest: source for source in store.sources}
+    by_digest, present = store.by_digest(), {entry.digest for entry in store.seen.values()}
+    gone = [source for source in store.sources if not source.is_log and source.digest not in present]
+    for path, seen, _ in results:
+        new, last = by_digest[seen.digest].replace(name=str(path)), known.seen.get(str(path))
+        for old in gone if not new.is_log else ():
+            was_here = old.name == new.name or (last and last.digest == old.digest)
+            if was_here and old.role == new.role and (left := sources[old.digest]):
+                sources[old.digest] = overwritten(left, new, workspace.store)
+    return store.replace(sources=list(filter(None, sources.values())))
 
 
 def _within_history(store: Store, history_days: int | None) -> Store:

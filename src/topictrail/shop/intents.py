@@ -21,7 +21,7 @@ from topictrail.shop.event_arrays import EventArrays, sample_sessions
 from topictrail.shop.pages import Pages
 from topictrail.shop.preparation import Shop
 from topictrail.shop.sequences import load_steps
-from topictrail.shop.vocabulary import informative_activities, is_boilerplate
+from topictrail.shop.vocabulary import Standing, informative_activities
 from topictrail.topics.matching import TopicsRecord, match_topics, realigned, write_history
 from topictrail.topics.naming import leading_terms, name_topics
 from topictrail.workspace.cache import TaskResult, report_progress
@@ -110,7 +110,7 @@ def training_counts(shop: Shop, dummy_tokens: int) -> tuple[csr_array, list[csr_
     """Return the sessions that the intents start from, buyers' steps, and the activities that both count."""
     pages = Pages.load(shop.pages)
     sample = sample_sessions(shop.partitions, pages.matrix(), _SAMPLE)
-    columns = informative_activities(sample, load_steps(shop.counts), pages.terms)
+    columns = informative_activities(sample, load_steps(shop.counts), pages.standing)
     terms = pages.terms.gather(columns)
     if dummy_tokens:  # The paper's way: its dummies get a topic of their own only if the start has them too.
         terms = pl.concat([terms, pl.Series([DUMMY])])
@@ -152,7 +152,7 @@ def recent_similarity(shop: Shop, intents: Intents, after: int) -> float | None:
         return np.where(start > after, -start, np.inf)
 
     pages = Pages.load(shop.pages)
-    columns = np.flatnonzero(~is_boilerplate(pages.terms))
+    columns = np.flatnonzero(pages.standing != Standing.FURNITURE)
     sessions = sample_sessions(shop.partitions, pages.matrix(), _RECENT_SESSIONS, latest_first)[:, columns]
     sessions = sessions[non_empty(sessions)]
     if sessions.shape[0] < _LEAST_RECENT:

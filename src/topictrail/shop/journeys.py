@@ -7,10 +7,9 @@ import numpy as np
 import polars as pl
 
 from topictrail.events.activities import SEARCH_KEYS, search_phrase
-from topictrail.models.prediction.history import PURCHASE
 from topictrail.shop.event_arrays import EventArrays
 from topictrail.shop.pages import Pages
-from topictrail.shop.preparation import Shop, ShopSessions
+from topictrail.shop.preparation import Shop
 from topictrail.sql import query
 from topictrail.workspace.cache import TaskResult
 from topictrail.workspace.files import read, scan
@@ -59,7 +58,7 @@ def _with_themes(steps: pl.DataFrame, labels: TaskResult[None]) -> pl.DataFrame:
     return sessions.select("session", themes.gather(sessions["session_number"])).drop_nulls()
 
 
-def count_searches(out: Path, shop: ShopSessions, url_encoding: str) -> None:
+def count_searches(out: Path, shop: Shop, url_encoding: str) -> None:
     """List each `search` with its `visitors`, and the `buyers` among them who bought anything afterwards."""
     described = Pages.load(shop.pages).columns("url", "query").with_row_index("page")
     has_key = pl.col("url").str.contains(f"(?i)[?&](?:{'|'.join(SEARCH_KEYS)})=")
@@ -70,11 +69,15 @@ def count_searches(out: Path, shop: ShopSessions, url_encoding: str) -> None:
     phrase_of[found["page"].to_numpy()] = (phrases.rank("dense").cast(pl.Int64) - 1).fill_null(-1).to_numpy()
 
     visitors, buyers = np.zeros(len(distinct), np.int64), np.zeros(len(distinct), np.int64)
-    for own in map(EventArrays.load, shop.partitions):
+    last_orders = read(shop.orders / "orders.parquet").group_by("visitor").agg(pl.col("time").max().to_physical())
+    for partition in shop.partitions:
+        own = EventArrays.load(partition)
         events = np.flatnonzero((phrase_of >= 0)[own.page])
         owner = own.visitors_of(events)
-        purchases = np.append(np.flatnonzero(own.kind == PURCHASE), len(own.kind))
-        bought = purchases[np.searchsorted(purchases, events)] < own.visitor_starts[owner + 1]
+        searchers = read(partition / "visitors.parquet")[owner].join(
+            last_orders, "visitor", "left", maintain_order="left"
+        )
+        bought = searchers["time"].fill_null(-1).to_numpy() >= own.time[events]
         pairs = pl.DataFrame({"owner": owner, "phrase": phrase_of[own.page[events]], "bought": bought})
         pairs = pairs.unique(["owner", "phrase"], keep="first")
         visitors += np.bincount(pairs["phrase"].to_numpy(), minlength=len(distinct))

@@ -1,4 +1,4 @@
-"""Join a device's anonymous events to the user who logs in on it."""
+"""Join requests with no cookie to the cookie that follows, and a device's events to the user who logs in on it."""
 
 from datetime import datetime
 from pathlib import Path
@@ -6,11 +6,19 @@ from pathlib import Path
 import polars as pl
 
 from topictrail.events.identity import stable_hash
-from topictrail.events.schema import KINDS
+from topictrail.events.schema import KINDS, NEW_COOKIES
 from topictrail.settings import SessionSettings
 from topictrail.sql import query
-from topictrail.workspace.files import scan
+from topictrail.workspace.files import scan, scan_as
+from topictrail.workspace.records import Record
 from topictrail.workspace.store import StoredBatch
+
+_SECONDS_TO_GET_A_COOKIE = 600
+
+
+class LinksRecord(Record):
+    first_requests: int
+    """Those that had no cookie, and joined one."""
 
 
 def stored_events(batches: list[StoredBatch], until: datetime | None) -> pl.LazyFrame:
@@ -23,20 +31,35 @@ def stored_events(batches: list[StoredBatch], until: datetime | None) -> pl.Lazy
 
 
 def link_logins(
-    out: Path, batches: list[StoredBatch], until: datetime | None, settings: SessionSettings, memory_gb: float
-) -> None:
-    """Find the devices that have logins, and give their anonymous events to the visitors they belong to."""
+    out: Path,
+    batches: list[StoredBatch],
+    with_cookies: list[StoredBatch],
+    until: datetime | None,
+    settings: SessionSettings,
+    memory_gb: float,
+) -> LinksRecord:
+    """Find the devices whose events may be someone else's, and give those events to the visitors they belong to."""
     events = stored_events(batches, until)
     files = (batch.path / "events.parquet" for batch in batches)
     any_login = scan(files).select(pl.col("device").count()).collect().item()
     logins = (events if any_login else events.clear()).filter(pl.col("device").is_not_null()).collect()
-    devices = stable_hash(logins["device"].unique()).to_frame("visitor_hash")
+    cookies = scan_as(NEW_COOKIES, (batch.path / "new_cookies.parquet" for batch in with_cookies)).collect()
+    cookies = cookies.filter(pl.col("time") <= until) if until else cookies
+
+    devices = stable_hash(pl.concat([logins["device"], cookies["pseudonym"]]).unique()).to_frame("visitor_hash")
     on_devices = events.filter(pl.col("device").is_null()).join(devices.lazy(), on="visitor_hash", how="semi")
-    anonymous = (on_devices if len(devices) else on_devices.clear()).collect().with_columns(device="visitor")
+    anonymous = (on_devices if len(devices) else on_devices.clear()).collect()
+    tables = {"requests": anonymous.select("visitor", "time", "batch", "line"), "new_cookies": cookies}
+    joined = query("first_requests", tables, memory_gb, moments=_SECONDS_TO_GET_A_COOKIE * 10**6)
+    anonymous = anonymous.join(joined, on=["batch", "line"], how="left").with_columns(
+        visitor=pl.coalesce("cookie", "visitor"), device=pl.coalesce("cookie", "visitor")
+    )
+
     logged_in = logins.join(anonymous, on="device", how="semi")
-    both = pl.concat([anonymous.with_columns(logged_in=False), logged_in.with_columns(logged_in=True)])
+    both = pl.concat([anonymous.drop("cookie").with_columns(logged_in=False), logged_in.with_columns(logged_in=True)])
     tables = {"events": both.cast({"kind": pl.String})}
     linked = query("logins", tables, memory_gb, gap=settings.gap_microseconds).cast({"kind": KINDS})
     linked = linked.with_columns(visitor_hash=stable_hash(linked["visitor"]))
     linked.sort("visitor_hash").write_parquet(out / "events.parquet")
     devices.write_parquet(out / "devices.parquet")
+    return LinksRecord(first_requests=len(joined))

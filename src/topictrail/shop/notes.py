@@ -1,31 +1,49 @@
 """Cautions about a shop's data, for the release and for `inspect`."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
+from topictrail.readers.sources import SIDE_FILE
 from topictrail.settings import ShopSettings
-from topictrail.shop.orders import OrdersRecord
 from topictrail.shop.parsing import reader_hash
+from topictrail.shop.preparation import Shop, ShopSessions
 from topictrail.workspace.store import Ledger, Source, Tallies
 
+PROXY = "one address makes nearly all the traffic, or a few do. That is probably a proxy"
 _LARGE_LOG = 500
 
 
-def identity_notes(sources: list[Source]) -> Iterator[str]:
-    counted, kept = Tallies.total(sources), Ledger.of(sources).kept
-    if counted.by_address:
+def is_behind_a_proxy(sources: list[Source], crawled: int) -> bool:
+    """Say whether a few addresses stand for most of the visitors. `crawled` events were dropped as a crawler's."""
+    counted = Tallies.total(sources)
+    if counted.by_address < max(_LARGE_LOG, Ledger.of(sources).kept / 2):
+        return False
+    is_one_address = counted.busiest_address >= 0.9 * counted.by_address and 2 * crawled < counted.busiest_address
+    return is_one_address or counted.by_proxy >= 0.8 * counted.by_address
+
+
+def identity_notes(sources: list[Source], shop: ShopSessions) -> Iterator[str]:
+    share = (Tallies.total(sources).by_address - shop.links.record.first_requests) / Ledger.of(sources).kept
+    if share >= 0.005:
         yield (
-            f"{counted.by_address / kept:.0%} of events have no user id or cookie, "
+            f"{min(share, 1):.0%} of events have no user id or cookie, "
             "so their visitor is a keyed hash of address and browser. That is weak: people behind one router merge, "
             "and a phone that moves splits. Log a cookie."
         )
-    if counted.by_address >= _LARGE_LOG and counted.busiest_address >= 0.9 * counted.by_address:
-        yield ("Warning: one address makes nearly all the traffic. It is probably a proxy: log X-Forwarded-For.")
+    if is_behind_a_proxy(sources, crawled=0):
+        yield f"Warning: {PROXY}: log X-Forwarded-For."
 
 
-def release_notes(
-    sources: list[Source], orders: OrdersRecord, has_intents: bool, settings: ShopSettings
-) -> Iterator[str]:
-    yield from identity_notes(sources)
+def skipped_notes(sources: list[Source]) -> Iterator[str]:
+    if names := sorted({Path(source.name).name for source in sources if source.format == SIDE_FILE}):
+        more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+        yield f"Skipped, as vendors' side files that hold no events: {', '.join(names[:3])}{more}."
+
+
+def release_notes(sources: list[Source], shop: Shop, has_intents: bool, settings: ShopSettings) -> Iterator[str]:
+    orders = shop.orders.record
+    yield from identity_notes(sources, shop)
+    yield from skipped_notes(sources)
     if not orders.orders:
         remedy = "Name the purchase event under [event_names]"
         if any(source.is_log for source in sources):
@@ -44,6 +62,8 @@ def release_notes(
         yield (
             f"{orders.unmatched:,} of the {orders.filed:,} orders in the orders files match no visit. "
             "See the table unmatched_orders."
+            + " If they should join by time, check `timezone`."
+            * (2 * orders.unmatched > orders.filed)
         )
     if stale := [source for source in sources if source.reader_hash != reader_hash(settings)]:
         yield (

@@ -8,17 +8,19 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from topictrail.events.activities import activity_rows
-from topictrail.events.schema import PAGE_COLUMNS
+from topictrail.events.activities import activity_rows, tracking_parameters
+from topictrail.events.schema import PAGE_COLUMNS, PAGES
 from topictrail.models.sparse import move_columns
 from topictrail.readers.distinct import factorise, positions
+from topictrail.settings import VocabularySettings
 from topictrail.shop.catalogue import Catalogue
+from topictrail.shop.vocabulary import standings
 from topictrail.workspace.cache import TaskResult
-from topictrail.workspace.files import load_arrays, read, save_arrays, scan
+from topictrail.workspace.files import load_arrays, read, save_arrays, scan, scan_as
 from topictrail.workspace.store import StoredBatch
 
 _PAGES_AT_ONCE = 100_000
-_ARRAYS = ("activity_starts", "activities", "numbers", "batch_starts")
+_ARRAYS = ("standing", "activity_starts", "activities", "numbers", "batch_starts")
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Pages:
     """`PAGE_COLUMNS` and `hits`, with the catalogue's categories filled in."""
     terms: pl.Series
     """The activities' names."""
+    standing: np.ndarray
+    """Each activity's `Standing`."""
     activity_starts: np.ndarray
     activities: np.ndarray
     numbers: np.ndarray
@@ -36,7 +40,9 @@ class Pages:
     batch_starts: np.ndarray
 
     @classmethod
-    def of(cls, batches: Sequence[pl.LazyFrame], catalogue: Catalogue, url_encoding: str) -> "Pages":
+    def of(
+        cls, batches: Sequence[pl.LazyFrame], catalogue: Catalogue, url_encoding: str, settings: VocabularySettings
+    ) -> "Pages":
         """Combine the `pages` tables of some batches."""
         rows = pl.concat([batch.with_columns(batch=number) for number, batch in enumerate(batches)])
         # Comparing a column of nulls costs as much as any other.
@@ -50,10 +56,17 @@ class Pages:
 
         # A purchase's only activity is the category that it states: its URL is the shop's, not the shopper's choice.
         viewed = table.with_columns(pl.when(pl.col("purchase").is_null()).then("url"))
-        viewed = viewed.with_columns(catalogue.fill(viewed["url"], viewed["item"], viewed["category"]))
+        viewed = viewed.with_columns(
+            catalogue.fill(viewed["url"], viewed["item"], viewed["item_alias"], viewed["category"])
+        )
+        tracking = [key for key in tracking_parameters(viewed) if key not in settings.keep_activities]
+        terms, starts, activities = _split(viewed, url_encoding, tracking)
         return cls(
             viewed.with_columns(table["url"]).lazy(),
-            *_split(viewed, url_encoding),
+            terms,
+            standings(terms, viewed, settings),
+            starts,
+            activities,
             found["page"].to_numpy().astype(np.int32),
             np.searchsorted(found["batch"].to_numpy(), np.arange(len(batches))),
         )
@@ -79,20 +92,22 @@ class Pages:
         return self.table.select(names).collect()
 
 
-def split_urls(out: Path, batches: list[StoredBatch], catalogue: TaskResult[None], url_encoding: str) -> None:
+def split_urls(
+    out: Path, batches: list[StoredBatch], catalogue: TaskResult[None], url_encoding: str, settings: VocabularySettings
+) -> None:
     """Split each distinct page into activities."""
-    tables = [scan(batch.path / "pages.parquet") for batch in batches]
-    pages = Pages.of(tables, Catalogue(read(catalogue / "catalogue.parquet")), url_encoding)
+    tables = [scan_as(PAGES, [batch.path / "pages.parquet"]) for batch in batches]
+    pages = Pages.of(tables, Catalogue(read(catalogue / "catalogue.parquet")), url_encoding, settings)
     pages.table.sink_parquet(out / "pages.parquet", compression="lz4")
     pages.terms.to_frame("term").write_parquet(out / "terms.parquet", compression="lz4")
     save_arrays(out, **{name: getattr(pages, name) for name in _ARRAYS})
 
 
-def _split(pages: pl.DataFrame, url_encoding: str) -> tuple[pl.Series, np.ndarray, np.ndarray]:
+def _split(pages: pl.DataFrame, url_encoding: str, tracking: list[str]) -> tuple[pl.Series, np.ndarray, np.ndarray]:
     """Return the activities' names, where each page's activities start, and those activities."""
     parts = []
     for some in pages.iter_slices(_PAGES_AT_ONCE):
-        rows = activity_rows(some, url_encoding)
+        rows = activity_rows(some, url_encoding, tracking)
         parts.append((np.bincount(rows["page"].to_numpy(), minlength=len(some)), *factorise(rows["activity"])))
     terms = pl.concat(names for _, names, _ in parts).unique().sort().alias("term")
     starts = np.concatenate([[0], *(lengths for lengths, _, _ in parts)]).cumsum().astype(np.int32)

@@ -11,16 +11,15 @@ import polars as pl
 from xxhash import xxh3_128
 
 from topictrail.events.normaliser import normalise
+from topictrail.events.purchases import filed_lines
 from topictrail.readers.files import chunks
 from topictrail.readers.paths import signature
-from topictrail.readers.sources import OpenFile, Piece, open_events
-from topictrail.readers.tables.columns import ORDERS
-from topictrail.readers.tables.rows import order_rows
-from topictrail.readers.tables.table import open_table
+from topictrail.readers.sources import OpenFile, Piece, open_events, open_orders
+from topictrail.readers.times import are_local
 from topictrail.settings import ReadSettings, ShopSettings
-from topictrail.workspace.batches import write_batch
+from topictrail.shop.erasure import without_forgotten
+from topictrail.workspace.batches import Tables, kept_rows, write_batch
 from topictrail.workspace.cache import hash_of, logic_hash
-from topictrail.workspace.erasure import without_forgotten
 from topictrail.workspace.folder import Workspace
 from topictrail.workspace.store import Batch, Role, SeenFile, Source, Store, Tallies
 
@@ -28,6 +27,9 @@ from topictrail.workspace.store import Batch, Role, SeenFile, Source, Store, Tal
 class InputFile(NamedTuple):
     path: Path
     role: Role
+
+    def open(self, settings: ReadSettings, content: Iterator[bytes] | None = None) -> OpenFile:
+        return open_orders(self.path, settings) if self.role == "orders" else open_events(self.path, settings, content)
 
 
 class ReadResult(NamedTuple):
@@ -37,12 +39,34 @@ class ReadResult(NamedTuple):
     """None if this content had been read already."""
 
 
-class _Digests(NamedTuple):
-    length: int
-    by_chunk: list[str]
-    """Of everything up to the end of each chunk."""
-    prefixes: set[str]
-    """Of everything up to each length that was asked about."""
+class _Digest:
+    """A running hash of a file's bytes, which also notes its value at some `lengths`."""
+
+    def __init__(self, lengths: set[int]) -> None:
+        self._hasher, self._lengths, self.length = xxh3_128(), lengths, 0
+        self.prefixes: set[str] = set()
+
+    @classmethod
+    def of(cls, path: Path, lengths: set[int]) -> "_Digest":
+        digest = cls(lengths)
+        deque(digest.following(path), 0)
+        return digest
+
+    @property
+    def so_far(self) -> str:
+        return self._hasher.hexdigest()
+
+    def following(self, path: Path) -> Iterator[bytes]:
+        """Yield a file's chunks, and hash each as it passes."""
+        for chunk in chunks(path):
+            view, done = memoryview(chunk), 0
+            for stop in sorted(asked - self.length for asked in self._lengths if 0 < asked - self.length <= len(chunk)):
+                self._hasher.update(view[done:stop])
+                self.prefixes.add(self.so_far)
+                done = stop
+            self._hasher.update(view[done:])
+            self.length += len(chunk)
+            yield chunk
 
 
 def reader_hash(settings: ShopSettings) -> str:
@@ -52,51 +76,55 @@ def reader_hash(settings: ShopSettings) -> str:
 
 def read_files(file: InputFile, workspace: Workspace, store: Store, settings: ShopSettings) -> ReadResult:
     """Parse a new or changed file into the workspace's store."""
-    stamp, reader = signature(file.path), reader_hash(settings)
-    content = _digests(file.path, {source.length for source in store.sources})
-    whole = content.by_chunk[-1]
-    known = store.by_digest().get(whole)
-    if known and (known.digest != whole or known.reader_hash == reader):
-        return ReadResult(file.path, SeenFile(stamp, whole), None)
-    if file.role == "orders":
-        table = open_table(file.path, ORDERS, settings)
-        opened = OpenFile("orders", False, (rows.clone for rows in order_rows(table, settings)))
-    else:
-        opened = open_events(file.path, settings, content.length)
+    stamp, modified, reader = signature(file.path), int(file.path.stat().st_mtime), reader_hash(settings)
+    lengths = {source.length for source in store.sources}
+    content, parsed = _Digest.of(file.path, lengths), _Digest(lengths)
+    if (known := store.by_digest().get(content.so_far)) and _is_stored(file, content.so_far, known, reader):
+        return ReadResult(file.path, SeenFile(stamp, content.so_far), None)
+    opened = file.open(settings, parsed.following(file.path))
 
     def jobs() -> Iterator[Callable[[], Batch]]:
         for number, piece in enumerate(opened.pieces):
-            so_far = content.by_chunk[min(number, len(content.by_chunk) - 1)] if opened.is_log else whole
-            key = hash_of([reader, file.role, so_far, number])
+            # A log may be rotated at any moment, so it is known by the very bytes that were parsed.
+            key = hash_of([reader, file.role, parsed.so_far if opened.is_log else [content.so_far, stamp], number])
             yield partial(_store_batch, workspace, key, piece, file.role, settings)
 
+    batches = _overlapped(jobs(), settings.jobs_at_once)
+    if opened.is_log:
+        content = parsed
+    elif signature(file.path) != stamp and content.so_far not in _Digest.of(file.path, {content.length}).prefixes:
+        # A table is read in several passes, which have seen different files. Flows try an OSError again.
+        raise OSError(f"{file.path}: it was rewritten while it was being read. Run again.")
     grown_from = [source for source in store.sources if source.digest in content.prefixes]
     source = Source(
         name=str(file.path),
         role=file.role,
         format=opened.format,
         is_log=opened.is_log,
-        digest=whole,
+        digest=content.so_far,
         length=content.length,
         reader_hash=reader,
-        batches=_overlapped(jobs(), settings.jobs_at_once),
-        earlier=[old for source in grown_from for old in (*source.earlier, source.digest) if old != whole],
+        settings=settings.part(ReadSettings),
+        batches=batches,
+        modified=modified,
+        earlier=[old for source in grown_from for old in (*source.earlier, source.digest) if old != content.so_far],
     )
-    return ReadResult(file.path, SeenFile(stamp, whole), source)
+    return ReadResult(file.path, SeenFile(stamp, content.so_far), source)
 
 
-def _digests(path: Path, lengths: set[int]) -> _Digests:
-    hasher, length, digests, prefixes = xxh3_128(), 0, [], set()
-    for chunk in chunks(path):
-        view, done = memoryview(chunk), 0
-        for stop in sorted(asked - length for asked in lengths if length < asked <= length + len(chunk)):
-            hasher.update(view[done:stop])
-            prefixes.add(hasher.hexdigest())
-            done = stop
-        hasher.update(view[done:])
-        digests.append(hasher.hexdigest())
-        length += len(chunk)
-    return _Digests(length, digests or [hasher.hexdigest()], prefixes)
+def tables_of(rows: pl.DataFrame, role: Role, settings: ReadSettings, key: bytes) -> tuple[Tables, Tallies]:
+    """Return the tables that a piece of a file is stored as."""
+    if role == "orders":
+        return filed_lines(rows), Tallies()
+    batch, tallies = normalise(rows, settings, key)
+    return batch._replace(events=batch.events.sort("visitor_hash", "time"))._asdict(), tallies
+
+
+def _is_stored(file: InputFile, digest: str, known: Source, reader: str) -> bool:
+    """Say whether the store holds this content as it would be read now. `known` is it, or has grown from it."""
+    if not known.is_log and known.name == str(file.path) and (known.overwritten or known.digest != digest):
+        return False  # A table has been put back as it once was.
+    return known.digest != digest or known.reader_hash == reader
 
 
 def _overlapped(jobs: Iterator[Callable[[], Batch]], at_once: int) -> list[Batch]:
@@ -115,11 +143,8 @@ def _store_batch(workspace: Workspace, key: str, piece: Piece, role: Role, setti
     path = workspace.store / key
     if not path.is_dir():
         rows = piece()
-        if role == "orders":
-            kept = rows.filter(pl.col("reason").is_null()).drop("reason")
-            tables, tallies = {"orders": kept, "dropped": rows.select("line", "reason").drop_nulls()}, Tallies()
-        else:
-            batch, tallies = normalise(rows, settings, workspace.key)
-            tables = batch._replace(events=batch.events.sort("visitor_hash", "time"))._asdict()
+        tables, tallies = tables_of(rows, role, settings, workspace.key)
+        if "written_time" in rows and are_local(rows["written_time"]):
+            tallies = tallies.replace(local_times=len(kept_rows(tables)))
         write_batch(path, without_forgotten(tables, workspace), tallies)
     return Batch.load(path / "batch.json")

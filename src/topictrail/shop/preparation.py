@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from topictrail.readers.paths import find_files, signature
-from topictrail.settings import SessionSettings, ShopSettings, TableSettings
+from topictrail.settings import CurrencySettings, SessionSettings, ShopSettings, TableSettings, VocabularySettings
 from topictrail.shop.catalogue import read_catalogue
 from topictrail.shop.event_arrays import EventArrays
 from topictrail.shop.ingest import ingest
-from topictrail.shop.logins import link_logins
-from topictrail.shop.orders import OrdersRecord, find_orders
+from topictrail.shop.logins import LinksRecord, link_logins
+from topictrail.shop.orders import OrderBatches, OrdersRecord, find_orders
 from topictrail.shop.pages import Pages, split_urls
 from topictrail.shop.parsing import InputFile
 from topictrail.shop.sequences import SequencesRecord, build_sequences, count_activities, pad_sequences
@@ -35,6 +35,7 @@ class ShopSessions:
 
     catalogue: TaskResult[None]
     pages: TaskResult[None]
+    links: TaskResult[LinksRecord]
     partitions: list[TaskResult[SessionsRecord]]
     since: datetime | None
     as_of: datetime
@@ -68,19 +69,19 @@ def prepare_sessions(
     count = settings.partitions or 1 << int(events / _EVENTS_IN_A_GB / settings.memory_gb).bit_length()
 
     catalogue = run(read_catalogue, file, signature(file) if file else None, settings.part(TableSettings))
-    pages = run(split_urls, batches, catalogue, settings.url_encoding)
-    logins = run(link_logins, batches, until, own, settings.memory_gb)
+    pages = run(split_urls, batches, catalogue, settings.url_encoding, settings.part(VocabularySettings))
+    logins = run(link_logins, batches, store.holding(folder, "new_cookies"), until, own, settings.memory_gb)
     partitions = [Partition(number, count) for number in range(count)]
     sessions = run.map(split_sessions, partitions, batches, pages, logins, since, until, own)
-    return ShopSessions(catalogue, pages, sessions, since, until or store.end, own.gap_microseconds)
+    return ShopSessions(catalogue, pages, logins, sessions, since, until or store.end, own.gap_microseconds)
 
 
 def prepare(run: Runner, folder: Path, store: Store, settings: ShopSettings, until: datetime | None = None) -> Shop:
     """Make the sessions as `prepare_sessions` does, then the orders and sequences."""
     sessions, memory = prepare_sessions(run, folder, store, settings, until), settings.memory_gb
-    batches = store.located(folder), store.located(folder, "orders")
-    own = settings.part(SessionSettings)
-    orders = run(find_orders, sessions.partitions, *batches, sessions.pages, sessions.catalogue, own, memory)
+    batches = OrderBatches(store.located(folder), store.holding(folder, "refunds"), store.located(folder, "orders"))
+    own = settings.part(SessionSettings), settings.part(CurrencySettings)
+    orders = run(find_orders, sessions.partitions, batches, sessions.pages, sessions.catalogue, *own, memory)
     unpadded = run(build_sequences, sessions.partitions, orders, memory)
     sequences = run(pad_sequences, unpadded, settings.steps, memory)
     counts = run(count_activities, sequences, sessions.partitions, sessions.pages)

@@ -15,7 +15,7 @@ from topictrail.readers.times import TIME, microseconds
 from topictrail.settings import SessionSettings
 from topictrail.shop.bots import bot_events
 from topictrail.shop.event_arrays import EventArrays, run_starts
-from topictrail.shop.logins import stored_events
+from topictrail.shop.logins import LinksRecord, stored_events
 from topictrail.shop.pages import Pages
 from topictrail.shop.sorted_events import CONTENT, SortedEvents
 from topictrail.workspace.cache import TaskResult
@@ -72,7 +72,7 @@ def split_sessions(
     partition: Partition,
     batches: list[StoredBatch],
     pages: TaskResult[None],
-    logins: TaskResult[None],
+    logins: TaskResult[LinksRecord],
     since: datetime | None,
     until: datetime | None,
     settings: SessionSettings,
@@ -102,7 +102,7 @@ def split_sessions(
     return SessionsRecord(visitors=len(visitors), sessions=len(tables["sessions"]), events=len(kept), dropped=counts)
 
 
-def _partition_rows(partition: Partition, events: pl.LazyFrame, logins: TaskResult[None]) -> pl.DataFrame:
+def _partition_rows(partition: Partition, events: pl.LazyFrame, logins: TaskResult[LinksRecord]) -> pl.DataFrame:
     """Return a partition's events, with those of devices that have logins under the visitors they were given to."""
     width = 2**64 // partition.of
     low, high = (pl.lit(bound, pl.UInt64) for bound in (partition.number * width, (partition.number + 1) * width - 1))

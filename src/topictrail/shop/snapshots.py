@@ -43,9 +43,12 @@ def take_snapshot(out: Path, shop: Shop, erased_rows: int) -> Snapshot:
         checksums = hash_integers(4 * own.time + own.kind + by_page[own.page])
         events.append(_lowest(pl.DataFrame({"time": own.time, "checksum": checksums})))
     orders = read(shop.orders / "orders.parquet").with_columns(pl.col("time").to_physical())
+    lines = read(shop.orders / "order_lines.parquet").group_by("visitor", "order")
+    bought = lines.agg(categories=pl.col("category").drop_nulls().unique().sort().str.join("|").replace("", None))
+    orders = orders.join(bought, on=["visitor", "order"])
     texts = {
         # An order that gains a category is late, not corrected, so its time has a checksum of its own.
-        "orders": pl.concat_list(pl.col("time").cast(pl.String), pl.format("{} {}", "time", "category")),
+        "orders": pl.concat_list(pl.col("time").cast(pl.String), pl.format("{} {}", "time", "categories")),
         "buyers": pl.concat_list(pl.format("{} {}", "time", "visitor")),
     }
     samples = {"events": pl.concat(events)}

@@ -10,11 +10,11 @@ from topictrail.models.ita.sketch import Sketch
 from topictrail.models.sparse import commonest, document_frequencies
 from topictrail.readers.times import microseconds
 from topictrail.settings import ThemeSettings
-from topictrail.shop.event_arrays import EventArrays, at_random, sample_sessions
+from topictrail.shop.event_arrays import EventArrays, at_random, sample_sessions, with_purchases
 from topictrail.shop.pages import Pages
 from topictrail.shop.preparation import ShopSessions
 from topictrail.shop.sessions import SessionsRecord
-from topictrail.shop.vocabulary import is_boilerplate
+from topictrail.shop.vocabulary import Standing, is_furniture
 from topictrail.topics.theme_updates import SAMPLE, ThemePlan, extract_themes, fading, plan_fit, starting_model
 from topictrail.topics.themes import Themes, ThemesRecord, write_themes
 from topictrail.workspace.cache import TaskResult
@@ -33,12 +33,16 @@ def plan_themes(
 ) -> ThemePlan:
     """Fix what every partition must agree on: the vocabulary, the number of themes and the model to add to."""
     pages = Pages.load(shop.pages)
-    hits = shop.page_views(pages) @ pages.matrix() * ~is_boilerplate(pages.terms)
-    terms = pages.terms.gather(commonest(hits * (hits > (hits.sum() > 1000)), settings.max_terms))
-    sample = sample_sessions(shop.partitions, pages.matrix(terms), SAMPLE)
+    sample, ordering = (
+        sample_sessions(shop.partitions, pages.matrix(), SAMPLE, by) for by in (at_random, with_purchases)
+    )
+    hits = shop.page_views(pages) @ pages.matrix() * ~is_furniture(sample, ordering, pages.standing)
     if sample.shape[0] >= 100:
-        particular = np.flatnonzero(document_frequencies(sample) <= _IN_MOST_SESSIONS * sample.shape[0])
-        terms, sample = terms.gather(particular), sample[:, particular]
+        hits *= (document_frequencies(sample) <= _IN_MOST_SESSIONS * sample.shape[0]) | (
+            pages.standing == Standing.KEPT
+        )
+    columns = commonest(hits * (hits > (hits.sum() > 1000)), settings.max_terms)
+    terms, sample = pages.terms.gather(columns), sample[:, columns]
     terms.to_frame().write_parquet(out / "terms.parquet")
     save_npz(out / "sample.npz", sample, compressed=False)
     return plan_fit(previous, reason, sample, settings, shop.as_of)

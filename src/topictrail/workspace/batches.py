@@ -1,13 +1,15 @@
 """A batch's folder in the store: its Parquet tables, and the record that counts them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from topictrail.workspace.atomic import new_folder
+from topictrail.workspace.cache import hash_of
 from topictrail.workspace.clock import count_days
-from topictrail.workspace.files import scan
+from topictrail.workspace.files import read, scan
 from topictrail.workspace.store import Batch, Store, Tallies
 
 EVENTS_IN_A_ROW_GROUP = 20_000
@@ -17,16 +19,57 @@ Tables = Mapping[str, pl.DataFrame]
 
 
 def write_batch(path: Path, tables: Tables, tallies: Tallies) -> None:
-    kept = tables["events"] if "events" in tables else tables["orders"]
+    kept = kept_rows(tables)
     first, last = kept.select(first=pl.col("time").min(), last=pl.col("time").max()).row(0)
     dropped = dict(sorted(tables["dropped"]["reason"].value_counts().rows()))
     days = count_days(kept["time"])
-    batch = Batch(key=path.name, kept=len(kept), dropped=dropped, tallies=tallies, first=first, last=last, days=days)
+    batch = Batch(
+        key=path.name, kept=kept["line"].n_unique(), dropped=dropped, tallies=tallies, first=first, last=last, days=days
+    )
     with new_folder(path) as folder:
         for name, table in tables.items():
             group = EVENTS_IN_A_ROW_GROUP if name == "events" else None
             table.rechunk().write_parquet(folder / f"{name}.parquet", compression="lz4", row_group_size=group)
         batch.save(folder / "batch.json")
+
+
+def read_batch(path: Path) -> Tables:
+    return {file.stem: read(file) for file in path.glob("*.parquet")}
+
+
+def kept_rows(tables: Tables) -> pl.DataFrame:
+    return tables["events"] if "events" in tables else tables["orders"]
+
+
+def without_rows(tables: Tables, unwanted: pl.Series, reason: str) -> Tables:
+    """Return a batch's tables with some of its kept rows moved to `dropped`, and the pages that only they used gone."""
+    rows, unwanted = kept_rows(tables), unwanted.fill_null(False)
+    moved = rows.filter(unwanted).select("line", reason=pl.lit(reason)).drop_nulls().unique()
+    result = {**tables, "dropped": pl.concat([tables["dropped"], moved]).sort("line")}
+    if "orders" in tables:
+        return result | {"orders": rows.filter(~unwanted)}
+    events = rows.filter(~unwanted)
+    used = events.group_by("page").len().sort("page")
+    pages = tables["pages"][used["page"]].with_columns(hits=used["len"])
+    return result | {
+        "events": events.with_columns(page=used["page"].search_sorted(events["page"])),
+        "pages": pages,
+        "purchases": tables["purchases"].join(pages, "purchase", "semi", maintain_order="left"),
+    }
+
+
+def revised_batch(store: Path, batch: Batch, revise: Callable[[Tables], Tables], revision: Any) -> Batch:
+    """Store a batch again as `revise` changes it. It gets a new key, so that the old stays whole while it is in use.
+
+    `revision` is whatever decides the change.
+    """
+    tables = read_batch(store / batch.key)
+    revised = revise(tables)
+    if all(revised[name].equals(table) for name, table in tables.items()):
+        return batch
+    path = store / hash_of([batch.key, revision])
+    write_batch(path, revised, batch.tallies)
+    return Batch.load(path / "batch.json")
 
 
 def dropped_rows(folder: Path, store: Store, dropped_later: Iterable[pl.LazyFrame]) -> pl.DataFrame:

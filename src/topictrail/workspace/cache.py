@@ -116,13 +116,13 @@ def code_hash() -> str:
 def logic_hash(*parts: str) -> str:
     """Hash some of the package's folders and modules, and the queries they name, without comments or docstrings."""
     trees = [ast.parse(path.read_bytes()) for part in parts for path in _files(_PACKAGE / part, ".py")]
-    texts = set()
+    named = set()
     for node in (node for tree in trees for node in ast.walk(tree)):
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
             node.value.value = None
-        elif isinstance(node, ast.Constant):
-            texts.add(node.value)
-    queries = [path.read_text("utf-8") for path in _files(_PACKAGE / "sql", ".sql") if path.stem in texts]
+        elif isinstance(node, ast.Call) and ast.unparse(node.func) == "query":
+            named.add(ast.literal_eval(node.args[0]))
+    queries = [path.read_text("utf-8") for path in _files(_PACKAGE / "sql", ".sql") if path.stem in named]
     return hash_of([*map(ast.unparse, trees), *(re.sub(r"(?m)^\s*--.*", "", query).split() for query in queries)])
 
 

@@ -27,6 +27,10 @@ _MODELS = {
     "count_terms": "term-counts",
 }
 _LINE = pl.Struct({"item": pl.String, "category": pl.String, "revenue": pl.Float64})
+_READ_SETTINGS = (
+    "columns", "encoding", "timezone", "date_order", "purchase_url", "cart_url", "search_url", "ignore_url",
+    "log_format", "cookie", "event_names", "decimal",
+)  # fmt: skip
 _BANDED_FEATURES = (22, 25)
 """The category classifier's columns of hours since the last event and the last order."""
 
@@ -84,6 +88,7 @@ def _migrate_release(folder: Path) -> None:
         store = state.get("store", {"sources": []})
         for source in store["sources"]:
             source |= {"reader_hash": source.pop("recipe"), "batches": list(map(_batch, source["batches"]))}
+            source["settings"] = {name: value for name, value in state["settings"].items() if name in _READ_SETTINGS}
         # Only settings that differ from their defaults were stored. One of each kind's own says which kind these are.
         kind: Json = {"orders": []} if state["kind"] == "shop" else {"languages": []}
         converted = {

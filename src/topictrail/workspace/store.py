@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from operator import attrgetter
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from topictrail.settings import ReadSettings
 from topictrail.workspace.clock import Day, end_of_data
 from topictrail.workspace.records import Record
 
@@ -19,6 +21,12 @@ class Tallies(Record):
     by_user_id: int = 0
     by_address: int = 0
     busiest_address: int = 0
+    by_proxy: int = 0
+    """Of those `by_address`, the ones from busy addresses that are private or have several browsers."""
+    local_times: int = 0
+    """Rows whose times named no zone."""
+    refunds: int = 0
+    new_cookies: int = 0
     purchases: int = 0
     purchase_urls: int = 0
     unknown_events: dict[str, int] = {}
@@ -56,13 +64,25 @@ class Source(Record):
     length: int
     reader_hash: str
     """Of the code and settings that read it. A file that is still there is read again when this changes."""
+    settings: ReadSettings
+    """Those that its rows were read with."""
     batches: list[Batch]
     earlier: list[str] = []
     """The digests that it had before it grew."""
     run: int = 0
-    """Counts the runs that read anything. Where files disagree about an order, the later is right."""
+    """Counts the runs that read anything."""
+    modified: int = 0
+    """When the file was last written, in seconds since 1970."""
+    overwritten: bool = False
+    """Whether a later version of the file has replaced some of its rows."""
     expired: int = 0
     """Rows deleted by the history window."""
+
+    @property
+    def age(self) -> tuple[int, int, str, int, str, str]:
+        """Sorts files from old to new. Those that were written in one minute, as by a copy, go by their last rows."""
+        last = max((str(batch.last) for batch in self.batches if batch.last), default="")
+        return self.modified // 60, self.run, last, self.modified, self.name, self.digest
 
 
 class SeenFile(NamedTuple):
@@ -77,7 +97,7 @@ class StoredBatch:
     key: str
     path: Path = field(compare=False)
     source: int
-    """Its file's place in the order of reading."""
+    """Its file's place among all, from old to new."""
     file: str
     is_log: bool
 
@@ -103,11 +123,18 @@ class Store(Record):
 
     def located(self, folder: Path, role: Role = "events") -> list[StoredBatch]:
         """Return `batches`, with their places under the store's `folder`."""
-        in_order = sorted(self.sources, key=lambda source: (source.run, source.name, source.digest))
-        numbers = {source.digest: number for number, source in enumerate(in_order)}
+        return self._located(folder, self.batches(role))
+
+    def holding(self, folder: Path, table: Literal["refunds", "new_cookies"]) -> list[StoredBatch]:
+        """Return the batches that have rows in one of the tables that most lack."""
+        every = ((source, batch) for source in self.sources for batch in source.batches)
+        return self._located(folder, [(source, batch) for source, batch in every if getattr(batch.tallies, table)])
+
+    def _located(self, folder: Path, batches: list[tuple[Source, Batch]]) -> list[StoredBatch]:
+        numbers = {source.digest: number for number, source in enumerate(sorted(self.sources, key=attrgetter("age")))}
         return [
             StoredBatch(batch.key, folder / batch.key, numbers[source.digest], source.name, source.is_log)
-            for source, batch in self.batches(role)
+            for source, batch in batches
         ]
 
     @property

@@ -1,5 +1,7 @@
 """A release's summary.json. docs/tables.md describes it for users."""
 
+import math
+from collections.abc import Iterable
 from datetime import datetime
 from typing import ClassVar, Literal
 
@@ -81,6 +83,37 @@ class Prediction(Record):
     backtest: Backtest
 
 
+class Sales(Record):
+    orders: int = 0
+    revenue: float = 0
+
+    @classmethod
+    def of(cls, amounts: Iterable[float | None]) -> "Sales":
+        known = [amount or 0 for amount in amounts]
+        return cls(orders=len(known), revenue=round(math.fsum(known), 2))
+
+
+class OrderLedger(Record):
+    """What became of every order: those `reported` are those `kept` and `dropped`, and so is their revenue.
+
+    The revenue that was taken off the `partly_refunded` makes up the rest.
+    """
+
+    reported: Sales
+    kept: Sales
+    dropped: dict[str, Sales]
+    partly_refunded: Sales
+    credits_for_no_order: Sales
+    """These are in none of the other figures."""
+
+    def reduced_to(self, kept: Sales, reason: str) -> "OrderLedger":
+        """Return the ledger after some kept orders have been dropped for a reason."""
+        before = self.dropped.get(reason, Sales())
+        orders = before.orders + self.kept.orders - kept.orders
+        gone = Sales(orders=orders, revenue=round(before.revenue + self.kept.revenue - kept.revenue, 2))
+        return self.replace(kept=kept, dropped=self.dropped | {reason: gone}) if orders else self
+
+
 class Summary(Record):
     """What both kinds of release say. `release`, `published`, `since` and `seconds` are filled in on publishing."""
 
@@ -118,6 +151,8 @@ class ShopSummary(Summary):
     sequences: int
     intents: int
     prediction: Prediction
+    currency: str | None = None
+    order_ledger: OrderLedger | None = omitted()
     order_rows: Ledger | None = omitted()
     unmatched_orders: int | None = omitted()
 

@@ -18,7 +18,7 @@ def planted(tmp_path_factory):
     )
     simulation, path = simulator.simulate(shop), tmp_path_factory.mktemp("planted") / "events.parquet"
     simulator.event_table(simulation).write_parquet(path)
-    return simulation, prepare(path)
+    return simulation, prepare(path, keep_activities="reviews")
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,6 @@
-"""Access log formats. Each is a short declaration that turns lines into named text columns."""
+"""Access log formats. Each is a short declaration that turns lines into a text column for each of nginx's variables."""
 
-import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -11,7 +11,7 @@ from topictrail import limits
 from topictrail.readers import json_lines
 from topictrail.readers.distinct import on_distinct
 from topictrail.readers.logs.format_strings import to_patterns
-from topictrail.settings import ReadSettings
+from topictrail.readers.logs.variables import HEADERS, header_name, variable
 
 
 class LogFormat(Protocol):
@@ -19,7 +19,7 @@ class LogFormat(Protocol):
     def name(self) -> str: ...
 
     def parse(self, lines: pl.DataFrame) -> pl.DataFrame:
-        """From `line` and `text` to `line` and a column a role. A line that does not fit has no `time`."""
+        """From `line` and `text` to `line` and a column a variable. A line that does not fit has no time."""
 
 
 @dataclass(frozen=True)
@@ -34,28 +34,36 @@ class Patterned:
         for pattern in self.patterns:
             groups = pl.col("text").str.extract_groups(pattern)
             fields = lines.lazy().with_columns(fields=groups).collect().unnest("fields")
-            lines = fields.filter(pl.col("time").is_null()).select("line", "text")
-            parts.append(fields.drop("text").filter(pl.col("time").is_not_null()))
+            fits = pl.col("time" if "time" in fields else "hour").is_not_null()
+            lines = fields.filter(~fits).select("line", "text")
+            parts.append(fields.drop("text").filter(fits))
             if lines.is_empty():
                 break
-        return pl.concat([*parts, lines.select("line")], how="diagonal")
+        parsed = pl.concat([*parts, lines.select("line")], how="diagonal")
+        return parsed if "time" in parsed else parsed.with_columns(time=_assembled_time(parsed.columns))
 
 
 @dataclass(frozen=True)
 class Json:
-    """One object a line. Each role takes the first of its JSON pointers that has a value."""
+    """One object a line. Each variable takes the first of its JSON pointers that has a value."""
 
     name: str
-    pointers: dict[str, str]
+    pointers: dict[str, list[str]]
 
     def parse(self, lines: pl.DataFrame) -> pl.DataFrame:
-        every = {pointer: pointer for pointers in self.pointers.values() for pointer in pointers.split()}
+        every = {pointer: pointer for pointers in self.pointers.values() for pointer in pointers}
         fields = json_lines.fields(json_lines.within_limits(lines, limits.LOG_LINE_BYTES), every)
-        roles = {
-            role: pl.coalesce(pl.when(~pl.col(pointer).is_in(["", "-"])).then(pointer) for pointer in pointers.split())
-            for role, pointers in self.pointers.items()
+        variables = {
+            name: pl.coalesce(pl.when(~pl.col(pointer).is_in(["", "-"])).then(pointer) for pointer in pointers)
+            for name, pointers in self.pointers.items()
         }
-        return fields.select("line", "dropped", **roles)
+        return fields.select("line", "dropped", **variables)
+
+
+@dataclass(frozen=True)
+class CloudFrontJson(Json):
+    def parse(self, lines: pl.DataFrame) -> pl.DataFrame:
+        return _from_w3c(super().parse(lines), is_utc=True, is_cloudfront=True)
 
 
 @dataclass(frozen=True)
@@ -80,28 +88,59 @@ class W3C:
         else:
             values = text.str.split(" ")
         whole = values.list.len() >= len(names)
-        found = {
-            role: values.list.get(names.index(name), null_on_oob=True).str.strip_chars('"').set(~whole, None)
-            for name, role in _W3C_ROLES.items()
-            if name in names
-        }
-        if "date" not in found or "time" not in found:
+        places = {_w3c_variable(name): place for place, name in enumerate(names)}
+        if not {"date", "time"} <= set(places):
             return lines.select("line")
-        found["time"] = found.pop("date") + " " + found["time"] + ("" if "time-local" in names else "Z")
-        if "agent" in found:
-            found["agent"] = on_distinct(found["agent"], lambda agents: agents.str.replace_all(r"%2520|%20|\+", " "))
-        for role in {"arguments", "cookies"} & set(found) if "x-edge-location" in names else ():
-            # CloudFront escapes what is already escaped.
-            found[role] = found[role].str.replace_all("%25([0-9A-Fa-f]{2})", "%$1")
-        return lines.select("line", **found)
+        found = {
+            name: values.list.get(place, null_on_oob=True).str.strip_chars('"').set(~whole, None)
+            for name, place in places.items()
+            if name
+        }
+        return _from_w3c(lines.select("line", **found), "time-local" not in names, "x-edge-location" in names)
 
 
-_W3C_ROLES = {
-    "date": "date", "date-local": "date", "time": "time", "time-local": "time", "c-ip": "address",
-    "cs-username": "user", "cs-method": "method", "cs-uri": "url", "cs-uri-stem": "path",
-    "cs-uri-query": "arguments", "sc-status": "status", "cs(user-agent)": "agent", "cs(cookie)": "cookies",
-    "x-forwarded-for": "forwarded", "cs(x-forwarded-for)": "forwarded", "sc-content-type": "content_type",
-}  # fmt: skip
+def flat_json(keys: Sequence[str]) -> Json:
+    """Return the format of objects with these keys, which are named for nginx's variables or CloudFront's fields."""
+    is_cloudfront, pointers = "cs-uri-stem" in keys, defaultdict[str, list[str]](list)
+    # Of several times, the one with the longest name says most: `time_iso8601` before `date`.
+    for key in sorted(keys, key=lambda key: (-len(key), key == "date")):
+        if name := _w3c_variable(key) if is_cloudfront else variable(key):
+            pointers[name].append(json_lines.pointer(key))
+    return CloudFrontJson("CloudFront JSON", pointers) if is_cloudfront else Json("nginx JSON", pointers)
+
+
+def _w3c_variable(field: str) -> str | None:
+    return "date" if field in ("date", "date-local") else None if field.startswith("timestamp") else variable(field)
+
+
+def _from_w3c(fields: pl.DataFrame, is_utc: bool, is_cloudfront: bool) -> pl.DataFrame:
+    """Join the date to the time, and undo the escaping of values."""
+    if "date" in fields and "time" in fields:
+        fields = fields.with_columns(time=pl.format("{}T{}Z" if is_utc else "{} {}", "date", "time")).drop("date")
+    if "http_user_agent" in fields:
+        agents = on_distinct(fields["http_user_agent"], lambda agents: agents.str.replace_all(r"%2520|%20|\+", " "))
+        fields = fields.with_columns(agents)
+    # CloudFront escapes what is already escaped.
+    twice = {"uri", "args", "http_cookie"} & set(fields.columns) if is_cloudfront else set()
+    return fields.with_columns(pl.col(name).str.replace_all("%25([0-9A-Fa-f]{2})", "%$1") for name in twice)
+
+
+def _assembled_time(parts: Sequence[str]) -> pl.Expr:
+    """Write a time that was logged in pieces as one text, in ISO 8601 where its month is a number."""
+    year = pl.col("year").str.replace(r"^(\d\d)$", "20$1")
+    day, hour = (pl.col(name).str.replace(" ", "0") for name in ("day", "hour"))
+    minute, second = (pl.col(name) if name in parts else pl.lit("00") for name in ("minute", "second"))
+    ending = {"fraction": "." + pl.col("fraction"), "half": pl.col("half"), "zone": pl.col("zone")}
+    layout = "{}-{}-{}T{}:{}:{}" if "zone" in parts else "{}-{}-{} {}:{}:{}"
+    start = pl.format(layout, year, "month", day, hour, minute, second)
+    return pl.concat_str(start, *(piece for name, piece in ending.items() if name in parts))
+
+
+def _nested_json(name: str, header: str, **pointers: str) -> Json:
+    """Declare a JSON format by its pointers. `header` is the pointer to any header, in title case or lower."""
+    headers = {each: [header.format(Name=header_name(each), name=header_name(each).lower())] for each in HEADERS}
+    return Json(name, headers | {each: listed.split() for each, listed in pointers.items()})
+
 
 _CLIENTS = [
     "$remote_addr",
@@ -118,87 +157,47 @@ _BARE = [
     for pattern in to_patterns(client + _COMMON for client in _CLIENTS)
 ]
 _BALANCER = (
-    '$time_iso8601 $name $remote_addr $target $t1 $t2 $t3 $status $target_status $in $out "$request" "$http_user_agent"'
+    "$time_iso8601 $name $remote_addr:$port $target $t1 $t2 $t3 $status $target_status $in $out "
+    '"$request" "$http_user_agent"'
 )
 
-FORMATS: list[LogFormat] = [
-    Patterned("combined", _COMBINED + _BARE),
-    Patterned("AWS load balancer", to_patterns([f"$type {_BALANCER}", _BALANCER])),
-    W3C(),
-    Json(
+COMBINED = Patterned("combined", _COMBINED + _BARE)
+# What follows a balancer's agent names its targets, never a client.
+_BALANCERS = [pattern.replace("?P<extra>", "?:") for pattern in to_patterns([f"$type {_BALANCER}", _BALANCER])]
+PATTERNED = [COMBINED, Patterned("AWS load balancer", _BALANCERS)]
+NESTED_JSON = [
+    _nested_json(
         "Caddy JSON",
-        {
-            "time": "/ts",
-            "address": "/request/client_ip /request/remote_ip /request/remote_addr",
-            "forwarded": "/request/headers/X-Forwarded-For/0",
-            "user": "/user_id",
-            "method": "/request/method",
-            "url": "/request/uri",
-            "status": "/status",
-            "agent": "/request/headers/User-Agent/0",
-            "cookies": "/request/headers/Cookie/0",
-            "content_type": "/resp_headers/Content-Type/0",
-        },
+        "/request/headers/{Name}/0",
+        time="/ts",
+        remote_addr="/request/client_ip /request/remote_ip /request/remote_addr",
+        remote_user="/user_id",
+        request_method="/request/method",
+        request_uri="/request/uri",
+        status="/status",
+        sent_http_content_type="/resp_headers/Content-Type/0",
     ),
-    Json(
+    _nested_json(
         "Traefik JSON",
-        {
-            "time": "/StartUTC /StartLocal",
-            "address": "/ClientHost",
-            "forwarded": "/request_X-Forwarded-For",
-            "user": "/ClientUsername",
-            "method": "/RequestMethod",
-            "url": "/RequestPath",
-            "status": "/DownstreamStatus",
-            "agent": "/request_User-Agent",
-            "cookies": "/request_Cookie",
-            "content_type": "/downstream_Content-Type",
-        },
+        "/request_{Name}",
+        time="/StartUTC /StartLocal",
+        remote_addr="/ClientHost",
+        remote_user="/ClientUsername",
+        request_method="/RequestMethod",
+        request_uri="/RequestPath",
+        status="/DownstreamStatus",
+        sent_http_content_type="/downstream_Content-Type",
     ),
-    Json(
-        "nginx JSON",
-        {
-            "time": "/time_iso8601 /time_local /@timestamp /timestamp /time /date /msec",
-            "address": "/remote_addr /client_ip /remote_ip /ip",
-            "forwarded": "/http_x_forwarded_for /x_forwarded_for",
-            "user": "/remote_user",
-            "method": "/request_method /method",
-            "request": "/request",
-            "url": "/request_uri /url",
-            "path": "/uri /path",
-            "arguments": "/args /query_string",
-            "status": "/status",
-            "agent": "/http_user_agent /user_agent /agent",
-            "cookies": "/http_cookie",
-        },
+    _nested_json(
+        "Cloudflare JSON",
+        "/RequestHeaders/{name}",
+        time="/EdgeStartTimestamp",
+        remote_addr="/ClientIP",
+        request_method="/ClientRequestMethod",
+        request_uri="/ClientRequestURI /ClientRequestPath",
+        status="/EdgeResponseStatus",
+        http_user_agent="/ClientRequestUserAgent",
+        http_cookie="/Cookies",
+        sent_http_content_type="/EdgeResponseContentType",
     ),
 ]
-
-
-def recognise(head: str, settings: ReadSettings) -> LogFormat | None:
-    """The format that reads most of a file's first lines."""
-    first = [line[: limits.LOG_LINE_BYTES] for line in head.splitlines()[:200]]
-    lines = pl.DataFrame({"text": first}, {"text": pl.String}).with_row_index("line")
-    if re.search("^#Fields:", head, re.MULTILINE):
-        return W3C()
-    if settings.log_format:
-        custom = Patterned("log_format", to_patterns([settings.log_format], settings.cookie))
-        if _fitting(custom, lines):
-            return custom
-    for format in (format for format in FORMATS if isinstance(format, Patterned)):
-        # The strictest pattern that fits most lines goes first.
-        for usual in format.patterns:
-            if 2 * lines["text"].str.contains(usual).sum() > len(lines):
-                return Patterned(format.name, [usual, *(pattern for pattern in format.patterns if pattern != usual)])
-    is_json = bool(re.search(r"^\s*\{", head, re.MULTILINE))
-    fits = [(_fitting(format, lines), format) for format in FORMATS if is_json or not isinstance(format, Json)]
-    count, best = max(fits, key=lambda fit: fit[0])
-    return best if count else None
-
-
-def _fitting(format: LogFormat, lines: pl.DataFrame) -> int:
-    parsed = format.parse(lines)
-    if "time" not in parsed:
-        return 0
-    # An address and a status tell a JSON log from a table of events.
-    return len(parsed.drop_nulls(["time", "address", "status"] if isinstance(format, Json) else ["time"]))

@@ -7,13 +7,9 @@ import polars as pl
 from topictrail import limits
 from topictrail.readers.files import Block
 from topictrail.readers.logs.formats import W3C, LogFormat
+from topictrail.readers.logs.variables import CLIENT_HEADERS, PREFETCH_HEADERS
 from topictrail.readers.times import parse_times
 from topictrail.settings import ReadSettings
-
-_ROLES = (
-    "dropped time address forwarded user device cookies method request url "
-    "path arguments status agent content_type extra"
-)
 
 
 def with_directives(source: Iterable[Block], format: LogFormat) -> Iterator[Block]:
@@ -26,25 +22,39 @@ def with_directives(source: Iterable[Block], format: LogFormat) -> Iterator[Bloc
 
 
 def log_rows(block: Block, format: LogFormat, settings: ReadSettings) -> pl.DataFrame:
+    """Return one row a request. Cookies that were logged one by one keep their `cookie_` columns."""
     lines, text = block.lines(), pl.col("text")
     comment = text.str.starts_with("#") & ~text.str.starts_with("#Fields:")
     too_long = text.str.len_bytes() > limits.LOG_LINE_BYTES
-    refused = lines.filter(too_long).select("line", dropped=pl.lit("line too long"))
-    parsed = format.parse(lines.filter(~comment & ~too_long))
-    blank = pl.DataFrame(schema={"line": pl.UInt32} | dict.fromkeys(_ROLES.split(), pl.String))
-    rows = pl.concat([blank, parsed, refused], how="diagonal")
+    refused = lines.filter(too_long).select("line", dropped=pl.lit("line too long"), time=pl.lit(None, pl.String))
+    rows = pl.concat([format.parse(lines.filter(~comment & ~too_long)), refused], how="diagonal")
 
-    def given(role: str) -> pl.Expr:
-        return pl.when(pl.col(role) != "-", pl.col(role) != "").then(role)
+    def given(name: str) -> pl.Expr:
+        return pl.when(pl.col(name) != "-", pl.col(name) != "").then(name) if name in rows else pl.lit(None, pl.String)
 
-    arguments = ("?" + given("arguments").str.strip_prefix("?")).fill_null("")
+    def joined(names: Iterable[str]) -> pl.Expr:
+        values = [given(name) for name in names if name in rows]
+        together = pl.concat_str(values, separator=", ", ignore_nulls=True) if values else pl.lit(None, pl.String)
+        return pl.when(together != "").then(together)
+
+    request, query = given("request"), ("?" + given("args").str.strip_prefix("?")).fill_null("")
     return rows.select(
-        pl.col("line", "dropped", "address", "forwarded", "cookies", "extra", "content_type", "agent"),
+        "line",
+        "dropped",
+        *(given(name).alias(name) for name in rows.columns if name.startswith("cookie_")),
         time=parse_times(rows["time"], settings.timezone),
+        written_time="time",
         event=pl.lit("view"),
-        user=given("user"),
-        device=given("device"),
-        status=pl.col("status").cast(pl.Int16, strict=False),
-        method=pl.coalesce(given("method"), pl.col("request").str.extract(r"^([A-Z]+) ")),
-        url=pl.coalesce(given("url"), pl.col("request").str.extract(r"^[A-Z]+ ([^ ]+)"), given("path") + arguments),
+        address=given("remote_addr"),
+        forwarded=joined(CLIENT_HEADERS),
+        extra=given("extra"),
+        user=given("remote_user"),
+        device=given("uid_got"),
+        cookies=given("http_cookie"),
+        agent=given("http_user_agent"),
+        prefetch=joined(PREFETCH_HEADERS).str.contains(r"(?i)\b(?:prefetch|prerender|preview|1)\b"),
+        content_type=given("sent_http_content_type"),
+        status=given("status").cast(pl.Int16, strict=False),
+        method=pl.coalesce(given("request_method"), request.str.extract(r"^([A-Z]+) ")),
+        url=pl.coalesce(given("request_uri"), request.str.extract(r"^[A-Z]+ ([^ ]+)"), given("uri") + query),
     )

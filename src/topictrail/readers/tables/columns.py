@@ -4,10 +4,20 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from topictrail.readers.tables.platforms import CATALOGUE_EXPORTS, ORDER_EXPORTS, Export
+
 
 def simplified(name: str) -> str:
-    """`User ID`, `user_id`, `userId` and `Revenue (EUR)` without what people vary."""
+    """Write `User ID`, `user_id`, `userId` or `Revenue (EUR)` without what people vary."""
     return re.sub(r"\(.*\)|[\W_]", "", name.casefold())
+
+
+def _places(names: str, header: Sequence[str | None]) -> list[int]:
+    """Return the position of each of the names that a header has. What is in brackets counts only to break a tie."""
+    simple = [simplified(name or "") for name in header]
+    whole = [simplified((name or "").replace("(", "")) for name in header]
+    spellings = ((name, whole if name in whole else simple) for name in map(simplified, names.split()))
+    return [spelled.index(name) for name, spelled in spellings if name in spelled]
 
 
 @dataclass(frozen=True)
@@ -18,17 +28,16 @@ class Layout:
     names: Mapping[str, str]
     needs: Sequence[str]
     """Each entry lists roles, of which a table must have one."""
+    exports: Sequence[Export] = ()
 
     def find(self, header: Sequence[str | None], chosen: Mapping[str, str | int]) -> dict[str, list[int]]:
-        """The positions of each role's columns, with the user's choices in place of the usual names."""
-        simple = [simplified(name or "") for name in header]
-        found = {
-            role: [simple.index(name) for name in map(simplified, names.split()) if name in simple]
-            for role, names in self.names.items()
-        }
+        """Return the positions of each role's columns, with the user's choices in place of the usual names."""
+        known = (each for each in self.exports if len(_places(each.marks, header)) == len(each.marks.split()))
+        names = {**self.names, **next((export.names for export in known), {})}
+        found = {role: _places(listed, header) for role, listed in names.items()}
         for key, column in chosen.items():
             if role := self.role(key):
-                by_name = [place for place, name in enumerate(simple) if name == simplified(str(column))][:1]
+                by_name = _places(re.sub(r"[\s(]", "", str(column)), header) or _places(simplified(str(column)), header)
                 places = [column - 1] if isinstance(column, int) and 0 < column <= len(header) else by_name
                 if places:
                     found = {other: [place for place in found[other] if place not in places] for other in found}
@@ -36,7 +45,7 @@ class Layout:
         return {role: places for role, places in found.items() if places}
 
     def role(self, name: str) -> str | None:
-        """A role goes by any of its columns' usual names."""
+        """Return the role that goes by a name, which may be any of its columns' usual names."""
         aliases = ((role, map(simplified, [role, *names.split()])) for role, names in self.names.items())
         return next((role for role, names in aliases if simplified(name) in names), None)
 
@@ -46,21 +55,36 @@ class Layout:
 
 _TIME = (
     "timestamp event_time derived_tstamp collector_tstamp event_timestamp datetime date_time time ts "
-    "created_at occurred_at order_time purchased_at published_at time_utc timestamp_utc"
+    "created_at occurred_at order_time order_date_time purchased_at published_at time_utc timestamp_utc"
 )
-_ITEM = "item item_id product_id sku ti_sku product item_name product_name lineitem_sku lineitem_name"
+_ITEM = "item item_id product_id sku ti_sku lineitem_sku item_sku product_sku stock_code"
+_ITEM_NAME = "item_name product product_name lineitem_name ti_name product_title"
 _CATEGORY = "category item_category product_category category_name category_code category_id ti_category product_type"
 _ORDER_LINES = {
     "user": "user_id user customer_id customer member_id",
     "device": "visitor_id visitor anonymous_id client_id device_id cookie_id user_pseudo_id domain_userid",
     "time": _TIME,
-    "date": "date event_date order_date day",
+    "date": "date event_date order_date day purchase_date invoice_date date_created",
     "item": _ITEM,
+    "item_name": _ITEM_NAME,
+    "variant": "variant variant_id item_variant product_variation size colour color",
     "category": _CATEGORY,
-    "order_id": "order_id transaction_id order order_number order_no tr_orderid ti_orderid invoice_no",
-    "revenue": "revenue item_revenue line_total amount total",
-    "price": "price unit_price ti_price lineitem_price",
-    "quantity": "quantity qty ti_quantity lineitem_quantity",
+    "order_id": "order_id transaction_id order order_number order_no tr_orderid ti_orderid invoice_no invoice "
+    "invoice_number increment_id",
+    "revenue": "revenue item_revenue line_total row_total line_amount order_line_total amount total",
+    "price": "price unit_price ti_price lineitem_price item_price item_cost",
+    "quantity": "quantity qty ti_quantity lineitem_quantity qty_ordered",
+    "order_total": "order_total grand_total total_amount order_amount order_value order_total_amount amount_total "
+    "tr_total",
+    "refunded_amount": "refunded_amount refund_amount refund_total total_refunded amount_refunded order_refund_amount "
+    "refund refunded",
+    "currency": "currency currency_code order_currency order_currency_code tr_currency ti_currency",
+    "converted_amount": "converted_amount tr_total_base ti_price_base base_grand_total",
+    "base_currency": "base_currency base_currency_code",
+    "order_status": "order_status financial_status payment_status order_state payment_state status",
+    "cancelled_at": "cancelled_at canceled_at date_cancelled cancelled canceled",
+    "is_test": "is_test test test_order",
+    "payment_method": "payment_method payment_method_title payment gateway",
 }
 EVENTS = Layout(
     "an event table",
@@ -72,16 +96,31 @@ EVENTS = Layout(
         "query": "query search_term search_query search keyword",
         "agent": "user_agent useragent",
         "event_id": "event_id",
+        "platform": "platform",
     },
     ["user device", "time date", "event url"],
 )
 ORDERS = Layout(
-    "an orders file", _ORDER_LINES, ["order_id user device", "order_id time date", "item category revenue price"]
+    "an orders file",
+    _ORDER_LINES
+    | {
+        "order_status": f"{_ORDER_LINES['order_status']} state type transaction_type document_type",
+        "other_id": "order_number order_no increment_id",
+        "credited_order": "original_order_id original_order original_invoice parent_order_id credited_order",
+    },
+    ["order_id user device", "order_id time date", "item item_name category revenue price order_total products"],
+    ORDER_EXPORTS,
 )
 CATALOGUE = Layout(
     "a catalogue",
-    {"item": f"{_ITEM} id", "url": "url_pattern pattern url path link", "category": _CATEGORY},
-    ["category", "item url"],
+    {
+        "item": f"{_ITEM} {_ITEM_NAME} id product_number variant_sku name title",
+        "url": "url_pattern pattern url path link",
+        "category": _CATEGORY,
+        "categories": "categories",
+    },
+    ["category categories", "item url"],
+    CATALOGUE_EXPORTS,
 )
 VISITORS = Layout(
     "a list of visitors", {"visitor": f"visitor {_ORDER_LINES['user']} {_ORDER_LINES['device']}"}, ["visitor"]
@@ -97,9 +136,12 @@ DOCUMENTS = Layout(
     ["id", "text"],
 )
 
-_SNOWPLOW = {3: "collector_tstamp", 5: "event", 6: "event_id", 12: "user_id", 15: "domain_userid", 29: "page_url"}
-_SNOWPLOW |= {59: "tr_orderid", 67: "ti_orderid", 68: "ti_sku", 70: "ti_category", 71: "ti_price", 72: "ti_quantity"}
-_SNOWPLOW |= {77: "useragent", 124: "derived_tstamp"}
+_SNOWPLOW = {
+    1: "platform", 3: "collector_tstamp", 5: "event", 6: "event_id", 12: "user_id", 15: "domain_userid",
+    29: "page_url", 59: "tr_orderid", 61: "tr_total", 67: "ti_orderid", 68: "ti_sku", 69: "ti_name", 70: "ti_category",
+    71: "ti_price", 72: "ti_quantity", 77: "useragent", 107: "tr_currency", 108: "tr_total_base", 111: "ti_currency",
+    112: "ti_price_base", 113: "base_currency", 124: "derived_tstamp",
+}  # fmt: skip
 
 
 def implied_header(row: Sequence[str | None]) -> list[str] | None:

@@ -19,19 +19,39 @@ _limit_lock = threading.Lock()
 
 
 def split_lines(lines: Iterable[str], separator: str) -> list[list[str]]:
-    """Split each line on its own, as when looking for a header."""
+    """Split each line on its own, as when looking for a header. A line with a stray quote is split as it stands."""
+
+    def split(line: str) -> list[str]:
+        try:
+            return next(csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True), [])
+        except csv.Error:
+            return line.split(separator)
+
     with _long_fields():
-        return [next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines]
+        return list(map(split, lines))
 
 
-def split_rows(path: Path, source: Iterator[Block], separator: str) -> Iterator[pl.DataFrame]:
+def split_rows(path: Path, source: Iterator[Block], separator: str, width: int) -> Iterator[pl.DataFrame]:
     """Yield batches of `line` and `fields`. Polars splits plain lines; quoted fields take a real parser."""
     openings = [f'{before}"' for before in ("\n", separator, f"{separator} ")]
-    for block in source:
-        if block.text.startswith('"') or any(opening in block.text for opening in openings):
+    for block in filter(lambda block: block.text, source):
+        has_quotes = block.text.startswith('"') or any(opening in block.text for opening in openings)
+        if has_quotes and not (separator == "\t" and _is_one_row_a_line(block, width)):
             yield from _parse_quoted(path, block, source, separator)
-        elif block.text:
-            yield block.lines().select("line", fields=pl.col("text").str.split(separator))
+        else:
+            fields = pl.col("text").str.split(separator)
+            yield block.lines().select("line", fields=fields.list.eval(_unquoted()) if has_quotes else fields)
+
+
+def _is_one_row_a_line(block: Block, width: int) -> bool:
+    """Say whether no quote hides a tab or a line break. Snowplow and databases write TSV in which quotes are text."""
+    text = block.lines()["text"]
+    return bool((text.filter(text.str.contains('"', literal=True)).str.count_matches("\t") == width - 1).all())
+
+
+def _unquoted() -> pl.Expr:
+    inside = pl.element().str.extract(r'^ *"((?:[^"]|"")*)"$')
+    return inside.str.replace_all('""', '"', literal=True).fill_null(pl.element())
 
 
 def _parse_quoted(path: Path, first: Block, rest: Iterator[Block], separator: str) -> Iterator[pl.DataFrame]:

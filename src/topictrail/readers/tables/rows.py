@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import polars as pl
 
 from topictrail.errors import InputError
-from topictrail.readers.amounts import parse_amounts, settle_decimal_comma
 from topictrail.readers.distinct import map_distinct
+from topictrail.readers.order_lines import ORDER_LINE, is_credit, with_all_fields
 from topictrail.readers.tables.columns import simplified
-from topictrail.readers.tables.table import Table
+from topictrail.readers.tables.sales import sales_reader, unpacked
+from topictrail.readers.tables.table import AMOUNTS, Table
 from topictrail.settings import ReadSettings
 
 _USUAL_NAMES = {
@@ -16,42 +17,29 @@ _USUAL_NAMES = {
     "search": "search view_search_results products_searched site_search",
     "cart": "cart add_to_cart add_cart product_added add_to_basket basket",
     "purchase": "purchase buy order transaction transaction_item order_completed purchased",
+    "refund": "refund order_refunded order_cancelled order_canceled",
 }
-_AMOUNTS = ("revenue", "price", "quantity")
+_OF_SALES = {*AMOUNTS, "order_status", "cancelled_at", "is_test", "payment_method", "currency"}
 _ROUNDED_BY_A_SPREADSHEET = r"^\d[.,]\d{1,6}E\+\d\d$"
 
 
 def event_kinds(names: pl.Series, settings: ReadSettings) -> pl.Series:
-    """Each name's kind of event, "other" if it has none."""
+    """Return each name's kind of event, or "other" if it has none."""
     kinds = {simplified(name): kind for kind, usual in _USUAL_NAMES.items() for name in usual.split()}
     kinds |= {simplified(name): kind for name, kind in settings.event_names.items()}
     return map_distinct(names, lambda name: kinds.get(simplified(name), "other"), pl.String)
 
 
-def typed_rows(table: Table, settings: ReadSettings) -> Iterator[pl.DataFrame]:
-    """Batches with `time` in UTC and each line's `revenue` as a number."""
-    with_times = table.time_reader(settings)
-    amounts = [role for role in _AMOUNTS if role in table.roles]
-    columns = (pl.concat(_text_amounts(batch, amounts)) for batch in table.batches(*amounts)) if amounts else ()
-    comma = settle_decimal_comma(table.path, columns, settings.decimal, not table.decimal_commas_likely)
-    for batch in table.batches():
-        _refuse_rounded(table, batch)
-        batch = with_times(batch)
-        readable = pl.col("dropped").is_null() & (pl.col("time").is_not_null() | ("event" not in batch))
-        written = batch.select(pl.when(readable).then(pl.col(role)) for role in amounts)
-        batch = batch.with_columns(parse_amounts(table.path, column, comma) for column in written)
-        if "price" in batch:
-            paid = pl.col("price") * (pl.col("quantity").fill_null(1) if "quantity" in batch else 1)
-            batch = batch.with_columns(revenue=pl.coalesce("revenue", paid) if "revenue" in batch else paid)
-        yield batch
-
-
 def event_rows(table: Table, settings: ReadSettings) -> Iterator[pl.DataFrame]:
-    for batch in typed_rows(table, settings):
+    for batch in _typed_rows(table, settings):
         if "event" in batch:
             batch = batch.with_columns(event=event_kinds(batch["event"], settings), event_name="event")
         else:
             batch = batch.with_columns(event=pl.lit("view"))
+        if "item_name" in batch:
+            batch = batch.with_columns(item_alias="item_name")
+        if "platform" in batch and "agent" in batch:  # Snowplow logs the agent of the shop's own server.
+            batch = batch.with_columns(pl.when(pl.col("platform").ne_missing("srv")).then("agent"))
         if "event_id" in batch:
             # Trackers send an event again when they are unsure that it arrived.
             content = pl.struct(key for key in ("event_id", "user", "device", "event", "item", "url") if key in batch)
@@ -61,27 +49,30 @@ def event_rows(table: Table, settings: ReadSettings) -> Iterator[pl.DataFrame]:
 
 
 def order_rows(table: Table, settings: ReadSettings) -> Iterator[pl.DataFrame]:
-    """Order lines, with a `reason` on those that cannot be used."""
-    for batch in typed_rows(table, settings):
-        absent = {name: pl.lit(None, pl.String) for name in ("user", "device", "order_id", "item", "category")}
-        batch = batch.with_columns(**{name: null for name, null in absent.items() if name not in batch})
-        visitor = pl.coalesce("user", "device")
-        unusable = pl.col("order_id").is_null() & (visitor.is_null() | pl.col("time").is_null())
-        yield batch.select(
-            "line",
-            "order_id",
-            "time",
-            "item",
-            "category",
-            revenue="revenue" if "revenue" in batch else pl.lit(None, pl.Float64),
-            visitor=visitor,
-            reason=pl.coalesce("dropped", pl.when(unusable).then(pl.lit("unparsed"))),
-        )
+    """Yield the lines of an orders file, with `dropped` on those that cannot be used."""
+    optional = dict.fromkeys(["user", "device", "written_time", "credited_order"], pl.String) | ORDER_LINE
+    for batch in _typed_rows(table, settings):
+        batch = with_all_fields(batch, optional)
+        batch = unpacked(batch) if "products" in batch else batch
+        unusable = pl.col("order_id").is_null() & (pl.coalesce("user", "device").is_null() | pl.col("time").is_null())
+        yield batch.with_columns(
+            order_id=pl.coalesce(pl.when(is_credit()).then("credited_order"), "order_id"),
+            other_id=pl.when(~pl.col("other_id").str.contains(_ROUNDED_BY_A_SPREADSHEET)).then("other_id"),
+            # Some exports date only an order's first line.
+            time=pl.coalesce("time", pl.when(pl.col("order_id").is_not_null()).then(pl.min("time").over("order_id"))),
+            dropped=pl.coalesce("dropped", pl.when(unusable).then(pl.lit("unparsed"))),
+        ).select("line", "dropped", "user", "device", "time", "written_time", *ORDER_LINE)
 
 
-def _text_amounts(batch: pl.DataFrame, amounts: list[str]) -> list[pl.Series]:
-    texts = [batch.filter(pl.col("dropped").is_null())[role] for role in amounts if batch.schema[role] == pl.String]
-    return texts or [batch[amounts[0]]]
+def _typed_rows(table: Table, settings: ReadSettings) -> Iterator[pl.DataFrame]:
+    """Yield batches with `time` in UTC, and what they say of sales in the fields of `ORDER_LINE`."""
+    with_times, with_sales = table.time_reader(settings), sales_reader(table, settings)
+    for batch in table.batches():
+        _refuse_rounded(table, batch)
+        batch = with_times(batch)
+        if "item_name" in batch:
+            batch = batch.with_columns(item=pl.coalesce("item", "item_name") if "item" in batch else "item_name")
+        yield with_sales(batch) if _OF_SALES & set(table.roles) else batch
 
 
 def _refuse_rounded(table: Table, batch: pl.DataFrame) -> None:

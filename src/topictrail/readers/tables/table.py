@@ -1,10 +1,12 @@
 """Open a table in any container (CSV, JSON, Parquet, a workbook) as batches of named columns."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import fastexcel
 import polars as pl
@@ -21,18 +23,40 @@ from topictrail.settings import TableSettings
 _ROWS_AT_ONCE = 500_000
 _HEADER_WITHIN = 30
 _NO_VALUE = ["", "(not set)", "null", "NULL", "nan", "NaN", "None", "N/A", "#N/A", "\\N"]
+AMOUNTS = (
+    "revenue", "price", "quantity", "discount", "subtotal", "order_discount", "order_total", "refunded_amount",
+    "converted_amount",
+)  # fmt: skip
+_JOINED = ("order_status", "variant")
+"""These take all of their columns, with a bar between the values."""
 
 Rows = Sequence[Sequence[str | None]]
+
+
+class Header(NamedTuple):
+    names: Sequence[str | None]
+    roles: dict[str, list[int]]
+    reading: int = 0
+    """Which of the candidate separators or sheets it was found with."""
+    rows_before_data: int = 0
 
 
 @dataclass(frozen=True)
 class Table:
     path: Path
     container: str
-    roles: dict[str, list[int]]
+    header: Header
     read: Callable[[list[int]], Iterator[pl.DataFrame]]
     """Batches of `line`, `dropped`, and the columns at some positions, named by those positions."""
     decimal_commas_likely: bool = False
+
+    @property
+    def roles(self) -> dict[str, list[int]]:
+        return self.header.roles
+
+    def heading(self, role: str) -> str:
+        """Return the name of a role's first column, or nothing."""
+        return (self.header.names[self.roles[role][0]] or "") if role in self.roles else ""
 
     def batches(self, *roles: str) -> Iterator[pl.DataFrame]:
         """One column a role. Text is trimmed, and markers such as NULL are null."""
@@ -43,14 +67,17 @@ class Table:
             yield _with_date(batch) if "date" in batch else batch
 
     def time_reader(self, settings: TableSettings) -> Callable[[pl.DataFrame], pl.DataFrame]:
-        """Parses the `time` of this table's batches."""
+        """Return a function that parses a batch's `time`. If `timezone` may apply, it keeps the `written_time`."""
         timed = {"time", "date"} & set(self.roles)
         columns = (batch["time"] for batch in self.batches("time", "date")) if timed else ()
         day_first = settle_day_first(self.path, columns, settings.date_order)
+        # Snowplow's times, whose names end in tstamp, are always UTC.
+        in_utc = bool(re.search(r"(?i)(?:tstamp|utc|gmt)\)?$", self.heading("time") or self.heading("date")))
 
         def with_times(batch: pl.DataFrame) -> pl.DataFrame:
             written = batch["time"] if timed else pl.repeat(None, len(batch), dtype=pl.String, eager=True)
-            return batch.with_columns(time=parse_times(written, settings.timezone, day_first))
+            batch = batch.with_columns(time=parse_times(written, "UTC" if in_utc else settings.timezone, day_first))
+            return batch if in_utc else batch.with_columns(written_time=written)
 
         return with_times
 
@@ -74,8 +101,7 @@ def open_table(path: Path, layout: Layout, settings: TableSettings) -> Table:
     container, head = sniff(path, settings.encoding)
     if container == "parquet":
         names = list(scan_parquet(path).collect_schema())
-        roles = _header(path, [[names]], layout, settings)[2]
-        return Table(path, "Parquet", roles, partial(_parquet_batches, path))
+        return Table(path, "Parquet", _header(path, [[names]], layout, settings), partial(_parquet_batches, path))
     if container == "workbook":
         return _open_workbook(path, layout, settings)
     if container.startswith("json"):
@@ -85,7 +111,7 @@ def open_table(path: Path, layout: Layout, settings: TableSettings) -> Table:
             pointers = {str(place): json_lines.pointer(names[place]) for place in places}
             return (json_lines.fields(lines, pointers) for lines in json_batches(path, settings.encoding))
 
-        return Table(path, "JSON", _header(path, [[names]], layout, settings)[2], read_json)
+        return Table(path, "JSON", _header(path, [[names]], layout, settings), read_json)
     return _open_delimited(path, head, layout, settings)
 
 
@@ -96,7 +122,7 @@ def frame_table(frame: pl.DataFrame, name: str, layout: Layout) -> Table:
         columns = frame.select(pl.nth(place).alias(str(place)) for place in places)
         yield columns.with_row_index("line", 1).with_columns(dropped=pl.lit(None, pl.String))
 
-    return Table(Path(name), "frame", layout.find(frame.columns, {}), read)
+    return Table(Path(name), "frame", Header(frame.columns, layout.find(frame.columns, {})), read)
 
 
 def scan_parquet(path: Path) -> pl.LazyFrame:
@@ -147,33 +173,33 @@ def _open_workbook(path: Path, layout: Layout, settings: TableSettings) -> Table
     except fastexcel.FastExcelError:
         raise InputError(f"{path}: a damaged workbook, or an archive. Save it again, or unpack it.") from None
     tops = [sheet.head(_HEADER_WITHIN).rows() for sheet in sheets]
-    chosen, skipped, roles = _header(path, tops, layout, settings)
-    header = tops[chosen][skipped - 1] if skipped else ()
-    headers = [(number, top.index(header) + 1) for number, top in enumerate(tops) if header in top]
+    header = _header(path, tops, layout, settings)
+    names = header.names if header.rows_before_data else ()
+    headers = [(number, top.index(tuple(names)) + 1) for number, top in enumerate(tops) if names in top]
 
     def read(places: list[int]) -> Iterator[pl.DataFrame]:
         """Every sheet that has the same header, with lines counted on through them."""
-        for number, start in headers or [(chosen, 0)]:
+        for number, start in headers or [(header.reading, 0)]:
             first = 1 + sum(len(sheet) for sheet in sheets[:number])
             rows = sheets[number].select(fields=pl.concat_list(pl.all())).with_row_index("line", first)
             yield _pick(rows.slice(start), places, sheets[number].width)
 
-    return Table(path, "workbook", roles, read)
+    return Table(path, "workbook", header, read)
 
 
 def _open_delimited(path: Path, head: str, layout: Layout, settings: TableSettings) -> Table:
     top = head.replace("\0", "").splitlines()[:_HEADER_WITHIN]
     separators = [",", ";", "\t", "|"]
     candidates = [split_lines(top, mark) for mark in separators]
-    chosen, skipped, roles = _header(path, candidates, layout, settings)
-    separator, width = separators[chosen], len(candidates[chosen][max(skipped - 1, 0)])
+    header = _header(path, candidates, layout, settings)
+    separator, width = separators[header.reading], len(header.names)
 
     def read(places: list[int]) -> Iterator[pl.DataFrame]:
         source = blocks(piece.replace("\0", "") for piece in decoded(path, chunks(path), settings.encoding))
-        for rows in split_rows(path, source, separator):
-            yield _pick(rows.filter(pl.col("line") > skipped), places, width)
+        for rows in split_rows(path, source, separator, width):
+            yield _pick(rows.filter(pl.col("line") > header.rows_before_data), places, width)
 
-    return Table(path, "delimited text", roles, read, separator != ",")
+    return Table(path, "delimited text", header, read, separator != ",")
 
 
 def _pick(rows: pl.DataFrame, places: list[int], width: int) -> pl.DataFrame:
@@ -185,10 +211,8 @@ def _pick(rows: pl.DataFrame, places: list[int], width: int) -> pl.DataFrame:
     return filled.select("line", *picked, dropped=pl.when(shifted).then(pl.lit("unparsed")))
 
 
-def _header(
-    path: Path, candidates: Sequence[Rows], layout: Layout, settings: TableSettings
-) -> tuple[int, int, dict[str, list[int]]]:
-    """Which reading of the file's top has the header, how many rows to skip, and the columns of each role."""
+def _header(path: Path, candidates: Sequence[Rows], layout: Layout, settings: TableSettings) -> Header:
+    """Find the header among the candidate readings of a file's top."""
     readings = []
     by_position = any(isinstance(column, int) for column in settings.columns.values())
     for number, rows in enumerate(candidates):
@@ -198,23 +222,22 @@ def _header(
             roles = layout.find(implied or row, settings.columns)
             is_data = place == 0 and len(named) < 2 and (implied or by_position)
             merit = not layout.missing(roles), len(named), len(roles), -place
-            readings.append((merit, number, 0 if is_data else place + 1, roles))
+            readings.append((merit, Header(implied or row, roles, number, 0 if is_data else place + 1)))
     if not readings:
         raise InputError(f"{path}: the file is empty. Check the export that wrote it.")
-    (complete, *_), number, skipped, roles = max(readings, key=lambda reading: reading[0])
-    if not complete:
-        lacking = " or ".join(layout.missing(roles)[0].split())
-        example = layout.missing(roles)[0].split()[0]
+    _, header = max(readings, key=lambda reading: reading[0])
+    if missing := layout.missing(header.roles):
+        lacking, example = " or ".join(missing[0].split()[:4]), missing[0].split()[0]
         raise InputError(
             f"{path}: cannot be read as {layout.description}, since no column holds the {lacking}. "
             f'Name it in a config, under [columns], as {example} = "its header" or {example} = its position.'
         )
-    return number, skipped, roles
+    return header
 
 
 def _first_value(role: str, batch: pl.DataFrame, places: list[int]) -> pl.Expr:
     types = [batch.schema[str(place)] for place in places]
-    if role in ("time", "date", "revenue", "price", "quantity") and (types[0].is_numeric() or types[0].is_temporal()):
+    if role in ("time", "date", *AMOUNTS) and (types[0].is_numeric() or types[0].is_temporal()):
         return pl.col(str(places[0]))
     values = []
     for place, dtype in zip(places, types, strict=True):
@@ -224,6 +247,8 @@ def _first_value(role: str, batch: pl.DataFrame, places: list[int]) -> pl.Expr:
         text = column.cast(pl.String).str.strip_chars()
         text = text.str.strip_suffix(".0") if dtype.is_float() else text
         values.append(text if role == "text" else pl.when(~text.is_in(_NO_VALUE)).then(text))
+    if role in _JOINED:
+        return pl.concat_str(values, separator="|", ignore_nulls=True).replace("", None)
     return pl.coalesce(values)
 
 
