@@ -22,12 +22,21 @@ numbered as (
         *,
         sum(starts_turn::int) over (
             partition by pseudonym order by time, cookie nulls first, batch, line rows unbounded preceding
-        ) as turn
+        ) as turn,
+        count(cookie) over (
+            partition by pseudonym order by time range between current row and to_microseconds($moments) following
+        ) as cookies_soon
     from turns
 )
 select request.batch, request.line, any_value(later.cookie) as cookie
-from numbered as request
+from (
+    select *
+    from numbered
+    where cookie is null
+    -- Several requests in a turn may be several people's, if more cookies are on their way.
+    qualify cookies_soon = 1 or count(*) over (partition by pseudonym, turn) = 1
+) as request
 join numbered as later using (pseudonym, turn)
-where request.cookie is null and later.cookie is not null and later.time <= request.time + to_microseconds($moments)
+where later.cookie is not null and later.time <= request.time + to_microseconds($moments)
 group by request.batch, request.line
 having count(*) = 1

@@ -47,9 +47,10 @@ nameless_purchases as (
 ),
 near as (
     select filed, visitor, purchase, seen.time, abs(epoch(orders.time - seen.time)) as distance
-    from nameless_orders as orders
-    join nameless_purchases as seen
-        on seen.time between orders.time - interval 5 minute and orders.time + interval 5 minute
+    -- By five-minute slots, since a join on a range of times compares every pair.
+    from (select *, epoch(time)::bigint // 300 + unnest([-1, 0, 1]) as slot from nameless_orders) as orders
+    join nameless_purchases as seen on slot = epoch(seen.time)::bigint // 300
+    where distance <= 300
 ),
 nearest as (
     select filed, visitor, purchase, time

@@ -50,8 +50,7 @@ firsts as (
             false
         )
         -- A second visitor with the same id, and the same content or none, opened the confirmation on another device.
-        -- An id that many share is no id.
-        and (order_id is null or count(*) over (partition by order_id, content) > 2
+        and (order_id is null
             or row_number() over (partition by order_id order by time, visitor) = 1
             or not (is_bare or row_number() over (partition by order_id, content order by time, visitor) > 1))
 )

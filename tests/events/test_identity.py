@@ -33,6 +33,7 @@ def request(clock, cookie=None, address=A, url="/a", user="-"):
         ("{}", "198.51.100.250:443"),
         ("10.0.0.2", 'rt=0.003 "-" xff="100.64.0.9, {}, 198.51.100.3"'),
         ("198.51.100.3", '"unknown,{}"'),
+        ("198.51.100.3", '"{}:50071"'),
         ("::ffff:10.0.0.2", "{}"),
     ],
 )
@@ -90,6 +91,11 @@ def test_600_people_whose_requests_are_spread_over_two_servers_are_600_visitors(
 def test_the_same_cookie_is_taken_in_any_order_and_a_stand_in_never(visitors):
     cookies = ["_ga=GA1.1.5.17; _shopify_y=s1", "_shopify_y=s1; _ga=GA1.1.5.17", "vid=undefined; _shopify_y=s1"]
     assert visitors(*(request(f"10:0{n}", cookie, f"203.0.113.{n}") for n, cookie in enumerate(cookies))) == [0, 0, 0]
+
+
+def test_a_browser_that_gets_a_second_cookie_is_one_visitor(visitors):
+    cookies = [None, "uid=u1", "uid=u1; _ga=GA1.1.5.17", "uid=u1; _ga=GA1.1.5.17; vid=v1", "vid=v2"]
+    assert visitors(*(request(f"10:{3 * n * n:02}", cookie) for n, cookie in enumerate(cookies))) == [0, 0, 0, 0, 1]
 
 
 def test_a_cookie_that_many_share_is_no_identity(visitors):

@@ -118,7 +118,7 @@ MAGENTO = [
 def test_magento_joins_by_the_clock_and_converts_to_its_base_currency(read):
     shop = read(*MAGENTO, url="/checkout/onepage/success/", timezone="Europe/Berlin")
     assert (sales(shop), dropped(shop)) == ([("000001001", None, 1200), ("000001002", None, 99)], {"refunded": (1, 50)})
-    assert read(*MAGENTO, url="/checkout/onepage/success/", timezone="Asia/Kolkata").order_record.unmatched == 3
+    assert read(*MAGENTO, url="/checkout/onepage/success/", timezone="Asia/Kolkata").order_record.unmatched == 2
 
 
 def test_shopware_joins_by_the_id_in_its_url(read):
@@ -258,3 +258,44 @@ def test_currencies_are_never_added(read, rows):
 def test_amounts_however_a_spreadsheet_saves_them(read, large, credit):
     shop = read("order_id;sku;revenue", f"1001;T;{large}", f"1001;T;{credit}", "1002;T; $ -   ")
     assert shop.orders["revenue"][0] == 1230
+
+
+SHOPIFY = "Name,Financial Status,Subtotal,Shipping,Taxes,Total,Refunded Amount,Lineitem quantity,Lineitem price"
+
+
+@pytest.mark.parametrize(
+    ("rows", "revenue"),
+    [
+        ([SHOPIFY, "#1001,Refunded (partially),200,0,40,240,120,2,100"], 100),
+        ([SHOPIFY, "#1001,partially_refunded,240,5,40,245,120,2,120"], 120),
+        ([SHOPIFY, "#1001,partially_refunded,8,10,0,18,10,1,8"], 8),
+        (["order_id,sku,price,discount", "1001,a,100,20", "1001,b,5,SUMMER"], 85),
+        (["order_id,sku,Unit Price,Quantity,Total Price", "1001,a,100,2,180"], 180),
+        (["order_id,sku,amount", "1001,a,20", "1001,b,20"], 40),
+        (["order_id,sku,Total EUR", "1001,a,1.200 €", ",b,980 €", ",Total,2.180 €"], 2180),
+        (["order_id,sku,revenue", '1001,a,"$1,200"', "1001,a,$200 CR"], 1000),
+        (["order_id,sku,price,refund_amount", "1001,a,20,20", "1001,b,20,20", "1001,c,50,0"], 50),
+        (["order_id,sku,price,order_total", "1001,a,20,50", "1001,b,,50"], 50),
+        (["order_id,sku,price,status", "1001,a,20,failed", "1001,a,20,paid", "1001,b,5,paid", "1001,b,5,refunded"], 20),
+        (
+            [
+                "item_id,order_id,increment_id,parent_item_id,sku,qty_ordered,price,row_total,discount_amount",
+                "1,7,000001001,,T-M,1,20,20,5",
+                "2,7,000001001,1,T-M,1,20,20,0",
+            ],
+            15,
+        ),
+    ],
+)
+def test_taxes_discounts_and_odd_rows(read, rows, revenue):
+    assert read(*rows).orders["revenue"][0] == pytest.approx(revenue)
+
+
+def test_an_order_id_is_one_order_on_a_few_devices_and_a_stand_in_is_none(read_events):
+    shop = read_events(
+        *(f"d{n},1{n}:00,purchase,T1,tent,tents,,100," for n in range(3)),
+        "d0,18:00,refund,T1,tent,,,10,",
+        "u,12:00,purchase,undefined,mat,mats,,10,",
+        "u,15:00,purchase,undefined,ski,skis,,20,",
+    )
+    assert shop.orders["revenue"].to_list() == [90, 10, 20]

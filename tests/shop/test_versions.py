@@ -134,3 +134,42 @@ def test_a_change_of_settings_counts_no_row_twice_when_its_first_file_is_gone(ni
         (whole := Nights(tmp_path / "whole"))(first, **change)
         assert night.sessions.equals(whole.sessions)
         assert night.sessions["start"].min() - events["timestamp"].min() == timedelta(hours=5)
+
+
+@pytest.mark.parametrize("header", ["order_id,timestamp,revenue", "order_id,note,revenue"])
+def test_an_export_of_the_orders_that_have_changed_keeps_the_others(night, tmp_path, header):
+    def orders(revenue, *numbers):
+        return write(tmp_path / "orders.csv", header, *(f"T{n},2026-03-0{n} 20:00,{revenue}" for n in numbers))
+
+    events = write(tmp_path / "events.csv", HEADER, *days(*range(1, 8)))
+    night(events, orders=orders(5, *range(1, 7)))
+    night(events, orders=orders(9, 1, 5, 7))
+    assert night.orders["revenue"].to_list() == [9, 5, 5, 5, 9, 5, 9]
+
+
+def test_a_time_zone_that_is_taken_back_and_a_correction_whose_file_is_gone(night, tmp_path):
+    (folder := tmp_path / "orders").mkdir()
+    header, events = "order_id,timestamp,revenue,status", write(tmp_path / "a.csv", HEADER, *days(1, 2))
+    write(folder / "1.csv", header, "T1,2026-03-01 20:00,5,paid", "T2,2026-03-02 20:00,5,paid")
+    night(events, orders=folder)
+    correction = write(folder / "2.csv", header, "T1,2026-03-01 20:00,5,cancelled")
+    night(orders=folder)
+    sessions = night.sessions
+    events.unlink(), correction.unlink()
+    for zone in ("America/New_York", "UTC"):
+        night(orders=folder, timezone=zone)
+        assert (night.orders["order"].to_list(), night.sessions.equals(sessions)) == (["T2"], zone == "UTC")
+
+
+def test_a_refund_outlasts_a_rolling_export_and_counts_once(night, tmp_path):
+    def export(name, *rows):
+        return write(tmp_path / name, "user_id,timestamp,sent,event,order_id,revenue,currency", *rows)
+
+    bought = ["a,2026-03-01 10:00,2026-03-01 10:01,purchase,T1,10000,JPY"]
+    refund, view = "a,2026-03-02 10:00,2026-03-02 10:01,refund,T1,3000,", "b,2026-03-03 10:00,2026-03-03 10:01,view,,,"
+    money = {"currency": "EUR", "rates": {"JPY": 0.01}}
+    night(export("first.csv", *bought), export("e.csv", refund, view), **money)
+    night(export("e.csv", view, view.replace("03-03", "03-04")), **money)
+    assert night.orders["revenue"].to_list() == [70]
+    night(export("again.csv", *bought, refund, view), columns={"time": "sent"}, **money)
+    assert night.orders["revenue"].to_list() == [70]

@@ -11,7 +11,7 @@ _PRIVATE = (
 )
 """The ranges of RFC 1918, 4193 and 6598, with loopback and link-local addresses."""
 _IN_EXTRA_FIELDS = r'(?:^|[\s",=])(?:\d{1,3}(?:\.\d{1,3}){3}|\[?[0-9a-fA-F]{0,4}:[0-9a-fA-F]{0,4}:)[\w.:\]]*'
-_WITH_PORT = r"(?:\.\d+|\]):\d+$"
+_WITH_PORT = r"(?:\.\d+|\]):\d{1,4}$"
 _CLIENTS_TO_JUDGE = 8
 
 
@@ -23,7 +23,7 @@ def client_addresses(requests: pl.DataFrame) -> pl.Series:
     peers, chains = requests["address"], [requests["forwarded"], requests["address"]]
     if requests["extra"].count():
         listed, has_port = requests["extra"].str.extract_all(_IN_EXTRA_FIELDS), pl.element().str.contains(_WITH_PORT)
-        # An address with a port is usually the upstream server's.
+        # An address with a low port is the upstream server's.
         plain, upstream = (listed.list.filter(which).list.join(",") for which in (~has_port, has_port))
         chains = [chains[0], *[plain] * _names_clients(plain, peers), peers, upstream]
     chains = [chain for chain in chains if chain.count()]

@@ -21,9 +21,11 @@ _VISITOR_COOKIES = {
     "uid": "nginx",
 }
 """The first that a request has is taken. A server sets its cookies before a script can, so those come first."""
-_PREFERENCE_COOKIES = r"curr|lang|locale|countr|region|store|consent|theme|zone|variant|(?:^|_)(?:ab|tz)(?:_|$)"
-_STAND_INS = (
-    r"(?i)^(?:|-+|-1|0{4}[0-]*|undefined|null|nil|none|nan|n/a|false|true|unknown|anon|anonymous|guest|deleted"
+_PREFERENCE_COOKIES = (
+    r"curr|lang|locale|count|region|store|consent|theme|zone|variant|cart|logged|(?:^|_)(?:ab|tz)(?:_|$)"
+)
+STAND_INS = (
+    r"(?i)^(?:|-+|-1(?:\.0)?|0\.0|0{4}[0-]*|undefined|null|nil|none|nan|n/a|false|true|unknown|anon|anonymous|guest|deleted"
     r"|not[-_ ]?(?:set|logged[-_ ]?in)|logged[-_ ]?out|\[object object\]|\{\{.*\}\}|\"\")$"
 )
 """What programs write where they have no id."""
@@ -49,7 +51,7 @@ def without_stand_ins(rows: pl.DataFrame) -> pl.DataFrame:
     for name in ("device", "user"):
         if rows[name].count():
             own = pl.col(name)
-            rows = rows.with_columns(pl.when(~own.str.contains(_STAND_INS)).then(own.str.replace(_GA_PREFIX, "$1")))
+            rows = rows.with_columns(_as_id(own))
             if (rows[name] == "0").any():
                 # Some shops count their users from 0. That user has about as many rows as others do.
                 others = rows.filter(own != "0")[name].unique_counts().max()
@@ -62,7 +64,10 @@ def without_stand_ins(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def with_cookies(requests: pl.DataFrame, cookie: str | None) -> pl.DataFrame:
-    """Set each request's `device` from the named cookie, or else from a well-known one, or any logged on its own."""
+    """Set each request's `device` from the named cookie, or else from a well-known one, or any logged on its own.
+
+    The next best that it has is its `other_cookie`.
+    """
     alone = {name.removeprefix("cookie_"): pl.col(name) for name in requests.columns if name.startswith("cookie_")}
     header = requests["cookies"].fill_null(requests["extra"]).str.replace_all('":"', "=", literal=True)
     values = []
@@ -73,9 +78,12 @@ def with_cookies(requests: pl.DataFrame, cookie: str | None) -> pl.DataFrame:
     values.append(pl.col("device"))
     if not cookie:
         values += [value for logged, value in alone.items() if not re.search(_PREFERENCE_COOKIES, logged)]
-    device = pl.coalesce(pl.when(~value.str.contains(_STAND_INS)).then(value) for value in values)
     # Analytics cookies add visit counts and times after the id.
-    return requests.with_columns(device=device.str.replace(r"^([0-9a-f-]{16,36})\.\d{10}\..*", "$1"))
+    bare = (value.str.replace(r"^([0-9a-f-]{16,36})\.\d{10}\..*", "$1") for value in values)
+    ids = requests.select(_as_id(value).alias(str(place)) for place, value in enumerate(bare))
+    device = pl.coalesce(ids.columns)
+    others = pl.coalesce(pl.when(pl.col(name) != device).then(name) for name in ids.columns)
+    return requests.with_columns(ids.select(device=device, other_cookie=others))
 
 
 def with_pseudonyms(requests: pl.DataFrame, key: bytes) -> pl.DataFrame:
@@ -102,6 +110,10 @@ def with_pseudonyms(requests: pl.DataFrame, key: bytes) -> pl.DataFrame:
         has_cookie=has_cookie, pseudonym=hashed, device=requests["device"].fill_null(hashed)
     )
     return _without_site_password(_without_shared(requests, "user", pl.col("device")))
+
+
+def _as_id(text: pl.Expr) -> pl.Expr:
+    return pl.when(~text.str.contains(STAND_INS)).then(text.str.replace(_GA_PREFIX, "$1"))
 
 
 def _without_shared(rows: pl.DataFrame, name: str, finer: pl.Expr) -> pl.DataFrame:

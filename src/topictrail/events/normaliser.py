@@ -53,8 +53,6 @@ def normalise(rows: pl.DataFrame, settings: ReadSettings, key: bytes) -> tuple[E
         by_user_id=kept["user"].count(),
         purchases=kept["purchase"].count(),
         purchase_urls=(kept["marked"] == "purchase").arg_true().len(),
-        refunds=len(refunds),
-        new_cookies=len(cookies),
     )
 
 
@@ -71,8 +69,10 @@ def _identify(requests: pl.DataFrame, key: bytes) -> tuple[pl.DataFrame, pl.Data
         shows_cookie_first=is_first.fill_null(False) if requests["device"].count() else False
     )
     requests = with_pseudonyms(requests.filter(is_kept | pl.col("shows_cookie_first")), key)
-    cookies = requests.filter("shows_cookie_first", "has_cookie").select("pseudonym", "time", visitor="device")
-    cookies = cookies.drop_nulls().unique("visitor", keep="first", maintain_order=True).select(NEW_COOKIES.names())
+    cookies = requests.filter("shows_cookie_first", "has_cookie").rename({"device": "visitor"})
+    cookies = (
+        cookies.drop_nulls("pseudonym").unique("visitor", keep="first", maintain_order=True).select(NEW_COOKIES.names())
+    )
 
     kept = requests.filter(is_kept)
     weak = kept.filter(~pl.col("has_cookie"), pl.col("user").is_null())
@@ -143,6 +143,7 @@ def _no_page_view_reason(settings: ReadSettings) -> pl.Expr:
         (pl.col("url").is_null() | method.is_in(["HEAD", "OPTIONS"]), "not a page view"),
         ((unwanted == "asset") & ~(marked & is_call), "asset"),
         (pl.col("prefetch"), "prefetch"),
+        ((pl.col("marked") == "purchase") & pl.col("url").str.contains(urls.FAILED_PAYMENT), "failed order"),
         (~marked & content.str.contains("^(?:image|font|video|audio)/|css|javascript"), "asset"),
         (~marked & (unwanted.is_not_null() | content.str.starts_with("application/json")), "background call"),
         (~may_redirect & (status >= 300) & (status != 304), "redirect"),

@@ -52,19 +52,22 @@ def refund_lines(rows: pl.DataFrame) -> pl.DataFrame:
     lines, is_refund = lines.explode("lines").unnest("lines"), pl.col("reason") == "refund"
     shared = pl.when(pl.col("revenue").count() == 0).then(pl.coalesce("subtotal", "order_total") / pl.len())
     amount = pl.coalesce("revenue", shared.over("line"))
+    returned = pl.coalesce(pl.col("quantity").abs(), pl.when(amount.is_null()).then(1))
     is_whole = pl.col("item").is_null() & amount.is_null()
     return lines.with_columns(
         visitor=pl.coalesce("user", "device"),
         revenue=pl.when(is_refund).then(-amount.abs()),
-        quantity=pl.when(is_refund, pl.col("item").is_not_null()).then(-pl.col("quantity").abs().fill_null(1)),
+        quantity=pl.when(is_refund, pl.col("item").is_not_null()).then(-returned),
         order_status=pl.when(~is_refund).then("order_status").when(is_whole).then(pl.lit("refunded")),
     ).select(ORDER_ROWS.names())
 
 
 def filed_lines(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """Return the tables that a piece of an orders file is stored as."""
-    kept = without_stand_ins(rows.filter(pl.col("dropped").is_null()))
-    kept = kept.with_columns(visitor=pl.coalesce("user", "device")).select(ORDER_ROWS.names())
+    rows = without_stand_ins(rows).with_columns(visitor=pl.coalesce("user", "device"))
+    is_nobodys = pl.col("order_id").is_null() & pl.col("visitor").is_null()
+    rows = rows.with_columns(pl.coalesce("dropped", pl.when(is_nobodys).then(pl.lit("anonymous"))))
+    kept = rows.filter(pl.col("dropped").is_null()).select(ORDER_ROWS.names())
     return {"orders": kept, "dropped": rows.select("line", reason="dropped").drop_nulls().unique(maintain_order=True)}
 
 

@@ -16,7 +16,7 @@ PAGES = pl.Schema(dict.fromkeys(PAGE_COLUMNS, pl.String()) | {"purchase": pl.UIn
 PURCHASES = pl.Schema({"purchase": pl.UInt64(), "position": pl.Int64(), **ORDER_LINE})
 ORDER_ROWS = pl.Schema({"line": pl.UInt32(), "time": TIME, "visitor": pl.String(), **ORDER_LINE})
 """The rows of an orders file, and the refunds among events."""
-NEW_COOKIES = pl.Schema({"visitor": pl.String(), "pseudonym": pl.String(), "time": TIME})
+NEW_COOKIES = pl.Schema({"visitor": pl.String(), "pseudonym": pl.String(), "other_cookie": pl.String(), "time": TIME})
 
 
 class EventBatch(NamedTuple):
@@ -32,6 +32,6 @@ class EventBatch(NamedTuple):
     refunds: pl.DataFrame
     """Rows that reduce or cancel an order. They are no part of a visit, so they count as dropped too."""
     new_cookies: pl.DataFrame
-    """When each cookie in a log was first seen, and the pseudonym that its browser would have had without it."""
+    """When each cookie in a log was first seen, with what its browser would have been known by without it."""
     dropped: pl.DataFrame
     """`line` and `reason`."""

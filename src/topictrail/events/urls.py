@@ -22,7 +22,7 @@ _BACKGROUND_CALLS = {
     r"|catalog/product/frontend_action_synchronize|rest/(?:\w+/)?V1/|checkout/sidebar/|graphql(?:\?|$))",
     "WooCommerce": _STORE + r"/(?:wp-json/|wp-cron\.php|xmlrpc\.php|wc-api/)|[?&](?:wc-ajax|wc-api|rest_route)=",
     "Shopify": _STORE + r"/(?:recommendations/products|search/suggest|web-pixels|wpm@|checkouts/internal/"
-    r"|sf_private_access_tokens|payments/config)|[?&]section_id=",
+    r"|sf_private_access_tokens|payments/config)|[?&]section(?:_id|s)=",
     "Shopware": _STORE
     + r"/(?:widgets/(?:checkout|cms|menu|search|account)(?:[/?]|$)|store-api/|suggest\?|_esi/|csrf/generate"
     r"|(?:checkout|cookie)/offcanvas|country/country-state-data)",
@@ -30,12 +30,14 @@ _BACKGROUND_CALLS = {
 """By whose routes they are. Only where a shop would not put a product: it may sell health, beacons and Ajax shirts."""
 BACKGROUND_CALL = "(?i)" + "|".join(_BACKGROUND_CALLS.values())
 _THANK_YOU_PAGES = {
-    "WooCommerce": r"/order-received/\d+|[?&]order-received=\d+",
-    "Magento": r"/checkout/onepage/success(?:[/?]|$)",
-    "Shopware": r"/checkout/finish\?(?:.*&)?orderId=",
-    "Shopify": r"/checkouts/[^?]+/thank[-_]you",
+    "WooCommerce": r"^[^?]*/order-received/\d+|[?&]order-received=\d+",
+    "Magento": r"^[^?]*/checkout/onepage/success(?:[/?]|$)",
+    "Shopware": r"^[^?]*/checkout/finish\?(?:.*&)?orderId=",
+    "Shopify": r"^[^?]*/checkouts/[^?]+/thank[-_]you",
 }
 THANK_YOU_PAGE = "(?i)" + "|".join(_THANK_YOU_PAGES.values())
+FAILED_PAYMENT = r"[?&]paymentFailed=(?:1|true)"
+"""Shopware shows its thank-you page for a failed payment too."""
 NAMED_ORDER = (
     r"(?i)[?&;](?:order(?:[-_]?(?:id|no|nr|num|number|ref|received))?|id_order|oid|transaction_?id|increment_id)="
     r"([^&;#]{1,64})(?:[&;#]|$)|/order-received/(\d+)"

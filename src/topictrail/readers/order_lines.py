@@ -59,10 +59,10 @@ def order_statuses(rows: pl.DataFrame, own: Mapping[str, str]) -> pl.Series:
     `own` gives the meaning of a shop's own words.
     """
     meanings = {simplified(word): status for status, words in _STATUSES.items() for word in words.split()}
-    meanings |= {simplified(word): status for word, status in own.items()}
+    meanings |= {simplified(word.replace("(", "")): status for word, status in own.items()}
 
     def gravest(written: str) -> str:
-        words = list(map(simplified, written.split("|")))
+        words = list(map(simplified, written.replace("(", "").split("|")))
         found = {meanings.get(word) or meanings.get(word.removeprefix("wc")) for word in words}
         return next((status for status in _STATUSES if status in found), PAID)
 

@@ -46,8 +46,9 @@ def parse_times(values: pl.Series, zone: str = "UTC", day_first: bool = True) ->
 
 def are_local(values: pl.Series) -> bool:
     """Say whether some written times name no zone, so that the `timezone` setting decides what they mean."""
-    some = values.drop_nulls().head(20)
-    return bool((parse_times(some, "UTC") != parse_times(some, "Etc/GMT-1")).any())
+    some = values.drop_nulls().gather_every(1 + len(values) // 200)
+    moves = (parse_times(some, "UTC") != parse_times(some, "Etc/GMT-1")).drop_nulls()
+    return bool(moves.any() and moves.all())
 
 
 def in_other_zone(times: pl.Series, read_in: str, meant: str) -> pl.Series:
@@ -61,7 +62,9 @@ def settle_day_first(path: Path, columns: Iterable[pl.Series], setting: str) -> 
     for column in columns if setting == "auto" else ():
         if column.dtype != pl.String:
             break
-        found = column.str.extract_groups(r"^\s*(?:\p{L}+,? )?(?P<date>(?P<a>\d\d?)[-/ ](?P<b>\d\d?)[-/ ]\d\d+)")
+        found = column.str.extract_groups(
+            r"^\s*(?:\p{L}+,? )?(?P<date>(?P<a>[0-9]{1,2})[-/ ](?P<b>[0-9]{1,2})[-/ ]\d\d+)"
+        )
         dates = found.struct.unnest().drop_nulls().cast({"a": pl.Int8, "b": pl.Int8})
         if dates.is_empty() and example is None:
             break

@@ -43,6 +43,9 @@ def stored_lines(batches: list[StoredBatch], table: str) -> pl.DataFrame:
     lines = lines.with_columns(*map(stated, ("currency", "rate", "base_currency")), stated("order_status", "is_credit"))
     is_sale, source, status = ~pl.col("is_credit"), pl.col("source"), pl.col("order_status")
     is_old = is_sale.any().over("filed", "source") & (source < source.filter(is_sale).max().over("filed"))
+    # A file may list a line again each time that its status changes.
+    same_line = ("source", "filed", "item", "variant", "revenue")
+    is_old |= is_sale & (status != status.sort_by("time", "line").last().over(same_line)).fill_null(False)
     lines = lines.with_columns(unused=pl.when(is_old).then(pl.lit(REPLACED)).when(is_sale, status != PAID).then(status))
     content = ("filed", "time", "item", "revenue", "quantity", "unused")
     copy = pl.int_range(pl.len()).over(*content, "source")

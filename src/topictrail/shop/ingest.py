@@ -104,11 +104,12 @@ def _with_results(store: Store, results: list[ReadResult]) -> Store:
 def _with_stale_in_step(store: Store, fresh: list[Source], workspace: Workspace, settings: ShopSettings) -> Store:
     """Bring up to date the sources that were read in another way, and whose files are gone."""
     reader = reader_hash(settings)
-    stale = [in_zone(each, settings.timezone, workspace.store) for each in store.sources if each.reader_hash != reader]
-    for source in fresh:
-        stale = without_repeats(stale, source, workspace)
+    sources = [in_zone(source, settings.timezone, workspace.store) for source in store.sources]
+    stale = [source for source in sources if source.reader_hash != reader]
+    for source in fresh if stale else ():
+        stale = without_repeats(stale, store.by_digest()[source.digest], workspace)
     revised = {source.digest: source for source in stale}
-    return store.replace(sources=[revised.get(source.digest, source) for source in store.sources])
+    return store.replace(sources=[revised.get(source.digest, source) for source in sources])
 
 
 def _without_overwritten(store: Store, known: Store, results: list[ReadResult], workspace: Workspace) -> Store:

@@ -1,5 +1,6 @@
 """Join requests with no cookie to the cookie that follows, and a device's events to the user who logs in on it."""
 
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
@@ -46,15 +47,20 @@ def link_logins(
     cookies = scan_as(NEW_COOKIES, (batch.path / "new_cookies.parquet" for batch in with_cookies)).collect()
     cookies = cookies.filter(pl.col("time") <= until) if until else cookies
 
-    devices = stable_hash(pl.concat([logins["device"], cookies["pseudonym"]]).unique()).to_frame("visitor_hash")
+    names = pl.concat([logins["device"], cookies["pseudonym"], cookies["other_cookie"].drop_nulls()])
+    devices = stable_hash(names.unique()).to_frame("visitor_hash")
     on_devices = events.filter(pl.col("device").is_null()).join(devices.lazy(), on="visitor_hash", how="semi")
     anonymous = (on_devices if len(devices) else on_devices.clear()).collect()
-    tables = {"requests": anonymous.select("visitor", "time", "batch", "line"), "new_cookies": cookies}
+    best = _best_cookie(cookies)
+    tables = {
+        "requests": anonymous.select("visitor", "time", "batch", "line"),
+        "new_cookies": cookies.with_columns(best("visitor")),
+    }
     joined = query("first_requests", tables, memory_gb, moments=_SECONDS_TO_GET_A_COOKIE * 10**6)
-    anonymous = anonymous.join(joined, on=["batch", "line"], how="left").with_columns(
-        visitor=pl.coalesce("cookie", "visitor"), device=pl.coalesce("cookie", "visitor")
-    )
+    anonymous = anonymous.join(joined, on=["batch", "line"], how="left")
+    anonymous = anonymous.with_columns(visitor=pl.coalesce("cookie", best("visitor"))).with_columns(device="visitor")
 
+    logins = logins.with_columns(best("device"))
     logged_in = logins.join(anonymous, on="device", how="semi")
     both = pl.concat([anonymous.drop("cookie").with_columns(logged_in=False), logged_in.with_columns(logged_in=True)])
     tables = {"events": both.cast({"kind": pl.String})}
@@ -63,3 +69,10 @@ def link_logins(
     linked.sort("visitor_hash").write_parquet(out / "events.parquet")
     devices.write_parquet(out / "devices.parquet")
     return LinksRecord(first_requests=len(joined))
+
+
+def _best_cookie(cookies: pl.DataFrame) -> Callable[[str], pl.Expr]:
+    """Return a function that replaces each cookie in a column by the better one that its browser got later."""
+    pairs = cookies.drop_nulls("other_cookie").sort("time", "visitor").unique("other_cookie", keep="first")
+    old, new = pairs["other_cookie"], pairs["visitor"]
+    return lambda column: pl.col(column).replace(old, new.replace(old, new))

@@ -58,6 +58,8 @@ def release_notes(sources: list[Source], shop: Shop, has_intents: bool, settings
             "No order has a category, so none is predicted. Give --orders, --catalogue, "
             "or a group named category in --purchase-url."
         )
+    if orders.filed > orders.unmatched and not orders.ledger.reported.revenue:
+        yield "The orders files gave no amounts. If they have them, name their column with --columns.revenue HEADER."
     if orders.unmatched:
         yield (
             f"{orders.unmatched:,} of the {orders.filed:,} orders in the orders files match no visit. "

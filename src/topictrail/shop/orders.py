@@ -5,12 +5,13 @@ from pathlib import Path
 
 import polars as pl
 
+from topictrail.events.identity import STAND_INS
 from topictrail.events.schema import PURCHASES
 from topictrail.readers.order_lines import LINE, PAID
 from topictrail.settings import CurrencySettings, SessionSettings
 from topictrail.shop.catalogue import Catalogue
 from topictrail.shop.currencies import in_one_currency
-from topictrail.shop.filed_orders import comparable, stored_lines
+from topictrail.shop.filed_orders import comparable, order_key, stored_lines
 from topictrail.shop.pages import Pages
 from topictrail.shop.sessions import SessionsRecord
 from topictrail.shop.settlement import ORDER, linked, settled, valued
@@ -64,6 +65,7 @@ def find_orders(
         _categorised(stored_lines(batches.filed, "orders"), catalogue),
         stored_lines(batches.refunds, "refunds"),
     )
+    filed, refunds = (_in_their_orders_currency(lines, [filed, reported]) for lines in (filed, refunds))
     currency, (reported, filed, refunds) = in_one_currency(
         [reported, filed, refunds], pl.col("unused").is_null(), money
     )
@@ -113,12 +115,24 @@ def _purchase_lines(
         ["purchase", "position"]
     )
     described = events.hstack(Pages.load(pages).columns("url", "purchase")[events["page"]])
-    return described.join(bought.collect(), on="purchase").drop("purchase", "page")
+    lines, given = described.join(bought.collect(), on="purchase").drop("purchase", "page"), pl.col("order_id")
+    # A few visitors may open one confirmation, on several devices. An id that more share is no id.
+    is_shared = pl.col("visitor").n_unique().over(given) > pl.when(given.str.contains(r"\d")).then(10).otherwise(2)
+    return lines.with_columns(pl.when(~is_shared, ~given.str.contains(STAND_INS), given != "0").then(given))
 
 
 def _categorised(lines: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
     urls = lines["url"] if "url" in lines else lines["item"].clear(len(lines))
     return lines.with_columns(catalogue.fill(urls, lines["item"], lines["item_name"], lines["category"]))
+
+
+def _in_their_orders_currency(lines: pl.DataFrame, sales: list[pl.DataFrame]) -> pl.DataFrame:
+    """Give the credits that name no currency that of their order."""
+    money = ("currency", "rate", "base_currency")
+    stated = pl.concat(table.drop_nulls("currency").select(*money, filed=order_key()) for table in sales)
+    theirs = lines.select("filed").join(stated.unique("filed", keep="first"), "filed", "left", maintain_order="left")
+    lacks = pl.col("is_credit") & pl.col("currency").is_null()
+    return lines.with_columns(pl.when(lacks).then(theirs[name]).otherwise(name).alias(name) for name in money)
 
 
 def _filed_sales(filed: pl.DataFrame) -> pl.DataFrame:

@@ -11,21 +11,23 @@ _NOTHING = 0.005
 
 
 def valued(lines: pl.DataFrame, *order: str) -> pl.DataFrame:
-    """Give the lines of each `order` its `value`, total and refund, and a share of the value if they have no amounts.
+    """Give the lines of each `order` its `value`, total and refund, and share what is left among those with no amount.
 
     The value is what the goods sold for: the export's own figure, or the sum of the lines, up to the order's total.
     """
     revenue, refund = pl.col("revenue"), pl.col("refunded_amount")
     # One figure on every line is the order's. Different figures are the lines' own.
-    refunded = pl.when(refund.filter(refund > 0).n_unique() > 1).then(refund.sum()).otherwise(refund.max())
+    refunded = pl.when(refund.drop_nulls().n_unique() > 1).then(refund.sum()).otherwise(refund.max())
     lines = lines.with_columns(pl.col("subtotal", "order_total").max().over(order), refunded.over(order))
     # Snowplow reports an order and its lines in separate events.
     says_something = pl.coalesce("item", "category").is_not_null() | revenue.is_not_null()
     lines = lines.filter(says_something | (~says_something.any().over(order) & pl.struct(order).is_first_distinct()))
+    quantity, stated = pl.col("quantity").fill_null(1), pl.coalesce("subtotal", "order_total")
+    rest = (stated - revenue.sum().over(order)).clip(0) / quantity.filter(revenue.is_null()).sum().over(order).replace(
+        0, 1
+    )
+    lines = lines.with_columns(quantity, revenue.fill_null(rest * quantity))
     listed = pl.when(revenue.count() > 0).then(revenue.sum()).over(order)
-    quantity = pl.col("quantity").fill_null(1)
-    share = pl.coalesce("subtotal", "order_total") * quantity / quantity.sum().over(order).replace(0, 1)
-    lines = lines.with_columns(quantity, revenue=pl.when(listed.is_null()).then(share).otherwise(revenue))
     return lines.with_columns(listed=listed, value=pl.coalesce("subtotal", pl.min_horizontal(listed, "order_total")))
 
 
@@ -70,7 +72,10 @@ def settled(lines: pl.DataFrame, credits: pl.DataFrame) -> pl.DataFrame:
     revenue, quantity = (pl.col("revenue") - pl.col("amount")).clip(0), pl.col("quantity") - pl.col("returned")
     lines = lines.with_columns(value=pl.coalesce("subtotal", capped))
     net = (pl.col("value") - pl.col("credited")).clip(0)
-    is_returned = (quantity <= 0) | ((pl.col("amount") > 0) & (revenue < _NOTHING))
+    is_worthless = revenue < _NOTHING
+    is_returned = ((quantity <= 0) & ((pl.col("returned") > 0) | is_worthless)) | (
+        (pl.col("amount") > 0) & is_worthless
+    )
     is_returned |= (pl.col("credited") > 0) & (net < _NOTHING)
     lines = lines.with_columns(revenue, quantity, net=net, is_returned=is_returned.fill_null(False))
     is_kept = ~pl.col("is_returned")

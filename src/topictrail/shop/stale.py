@@ -41,16 +41,16 @@ def without_repeats(stale: list[Source], fresh: Source, workspace: Workspace) ->
     Under other settings a row has another time, visitor or kind. So the fresh file is read once more as each stale
     one was, only to recognise them.
     """
-    readings: dict[str, pl.DataFrame | None] = {}
+    readings: dict[str, dict[str, pl.DataFrame]] = {}
 
     def revised(source: Source, batch: Batch) -> Batch:
-        if source.role != fresh.role or not _may_overlap(source, batch, fresh):
+        is_a_correction = source.role == "orders" and source.age > fresh.age
+        if source.role != fresh.role or is_a_correction or not _may_overlap(source, batch, fresh):
             return batch
         if (key := hash_of(source.settings)) not in readings:
             readings[key] = _read_as(fresh, source.settings, workspace)
-        if (again := readings[key]) is None:
-            return batch
-        return revised_batch(workspace.store, batch, partial(_without, again), [fresh.digest, fresh.reader_hash])
+        revision = [fresh.digest, fresh.reader_hash]
+        return revised_batch(workspace.store, batch, partial(_without, readings[key]), revision)
 
     return [source.replace(batches=[revised(source, batch) for batch in source.batches]) for source in stale]
 
@@ -58,35 +58,44 @@ def without_repeats(stale: list[Source], fresh: Source, workspace: Workspace) ->
 def _may_overlap(source: Source, batch: Batch, fresh: Source) -> bool:
     then, now = source.settings, fresh.settings
     if not batch.first or not batch.last or then.date_order not in ("auto", now.date_order):
-        return bool(batch.kept)
+        return bool(batch.kept or batch.tallies.refunds)
     slack = timedelta(days=2 * ((then.timezone, then.columns) != (now.timezone, now.columns)))
     spans = ((new.first, new.last) for new in fresh.batches if new.first and new.last)
     return any(first - slack <= batch.last and batch.first <= last + slack for first, last in spans)
 
 
-def _read_as(fresh: Source, settings: ReadSettings, workspace: Workspace) -> pl.DataFrame | None:
-    """Return how often a file has each row when it is read with some settings, or None if it cannot be."""
+def _read_as(fresh: Source, settings: ReadSettings, workspace: Workspace) -> dict[str, pl.DataFrame]:
+    """Return how often a file has each row of each table, when it is read with some settings."""
     if settings == fresh.settings:
         parts = [_content(read_batch(workspace.store / batch.key)) for batch in fresh.batches]
     else:
         parts = []
-        with suppress(InputError):
+        with suppress(InputError):  # Then it is no copy of what they could read.
             pieces = InputFile(Path(fresh.name), fresh.role).open(settings).pieces
             parts = [_content(tables_of(piece(), fresh.role, settings, workspace.key)[0]) for piece in pieces]
-    return pl.concat(parts).group_by(pl.all()).len() if parts else None
+    return (
+        {name: pl.concat(part[name] for part in parts).group_by(pl.all()).len() for name in parts[0]} if parts else {}
+    )
 
 
-def _content(tables: Tables) -> pl.DataFrame:
-    """Return what identifies each kept row, leaving out what versions of topictrail read differently."""
-    if "orders" in tables:
-        return tables["orders"].select("time", "visitor", "order_id", "item")
-    events = tables["events"]
-    pages = tables["pages"].select(pl.col("url").str.replace(r"\?.*", ""), "item")[events["page"]]
-    return without_stand_ins(events.select("time", "kind", "device", user="visitor")).drop("device").hstack(pages)
+def _content(tables: Tables) -> Tables:
+    """Return what identifies each row, leaving out what versions of topictrail read differently."""
+    content = {name: tables[name].select("time", "order_id", "item") for name in {"orders", "refunds"} & set(tables)}
+    if (events := tables.get("events")) is not None:
+        pages = tables["pages"].select(pl.col("url").str.replace(r"\?.*", ""), "item")[events["page"]]
+        rows = without_stand_ins(events.select("time", "kind", "device", user="visitor"))
+        content["events"] = rows.drop("device").hstack(pages)
+    return content
 
 
-def _without(again: pl.DataFrame, tables: Tables) -> Tables:
-    rows = _content(tables)
-    counted = rows.with_columns(copy=pl.int_range(pl.len()).over(rows.columns))
-    counted = counted.join(again, on=rows.columns, how="left", nulls_equal=True, maintain_order="left")
-    return without_rows(tables, counted["copy"] < counted["len"], "repeated")
+def _without(again: Tables, tables: Tables) -> Tables:
+    for name, rows in _content(tables).items():
+        if name in again:
+            counted = rows.with_columns(copy=pl.int_range(pl.len()).over(rows.columns))
+            counted = counted.join(again[name], on=rows.columns, how="left", nulls_equal=True, maintain_order="left")
+            is_repeat = counted["copy"] < counted["len"].fill_null(0)
+            if name == "refunds":
+                tables = {**tables, name: tables[name].filter(~is_repeat)}
+            else:
+                tables = without_rows(tables, is_repeat, "repeated")
+    return tables

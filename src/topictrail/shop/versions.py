@@ -26,9 +26,8 @@ def overwritten(old: Source, new: Source, folder: Path) -> Source | None:
     if after["time"].count():
         after = after.filter(pl.col("time") <= end_of_data(batch.days for batch in new.batches))
         column, period = "time", _period(before, after)
-    else:  # With no times, the order of the old rows stands in for them.
-        shared = before.join(after, on="who", how="semi")["line"]
-        column, period = "line", (shared.min(), shared.max()) if len(shared) else None
+    else:
+        column, period = "line", _shared_lines(before, after)
     if period is None:
         return old.replace(name=new.name)
     start, end = period
@@ -37,37 +36,45 @@ def overwritten(old: Source, new: Source, folder: Path) -> Source | None:
         end = before[column].max()  # The same export, less its last few rows.
     covered = pl.col(column).is_between(start, end)
     batches = [revised_batch(folder, batch, partial(_without, covered), [column, start, end]) for batch in old.batches]
-    if not any(batch.kept for batch in batches):
+    if not any(batch.kept or batch.tallies.refunds for batch in batches):
         return None
     return old.replace(name=new.name, batches=batches, overwritten=True, earlier=[])
 
 
 def _rows(source: Source, folder: Path) -> pl.DataFrame:
-    """Return the `line` and `time` of a file's rows, and `who` each is about: a visitor or an order."""
-    table, who = ("events", ["visitor"]) if source.role == "events" else ("orders", ["order_id", "visitor"])
+    """Return the `line` and `time` of a file's rows, and what each counts `as_one` with: its order, or itself."""
+    table, line = source.role, pl.col("line").cast(pl.String)
+    as_one = pl.coalesce("order_id", line) if table == "orders" else pl.col("line")
     files = (folder / batch.key / f"{table}.parquet" for batch in source.batches if batch.kept)
-    return pl.concat(scan(file).select("line", "time", who=pl.coalesce(who)) for file in files).collect()
+    return pl.concat(scan(file).select("line", "time", as_one=as_one) for file in files).collect()
 
 
 def _period(before: pl.DataFrame, after: pl.DataFrame) -> tuple[Any, Any] | None:
     """Return the first and last time that a new version covers, if it overlaps the old.
 
-    It begins on the first day for which it has half as many rows as the old, or mostly the same ones. So an export
-    of what has come in since the last does not wipe out the days to which it adds a few late rows.
+    It begins on the first day from which it keeps up with half of the old one's events or orders. So an export of
+    what has been added or changed since the last does not wipe out the days that it reaches back to.
     """
-    time, day = pl.col("time"), pl.col("time").dt.date().alias("day")
+    time, day, count = pl.col("time"), pl.col("time").dt.date().alias("day"), pl.col("as_one").n_unique().cast(pl.Int64)
     first, last = after.select(time.min().alias("first"), time.max()).row(0)
     if before.select((time.min() < first) & (time.max() <= first)).item() is not False:
         return None
-    old = before.filter(time.is_between(first, last))
-    marked = after.join(old.select("time", "who").unique().with_columns(same=True), ["time", "who"], "left")
-    days = marked.group_by(day).agg(time.min(), new=pl.len(), same=pl.col("same").sum())
-    days = days.join(old.group_by(day).agg(old=pl.len()), on="day", how="left").sort("day")
-    is_covered = (2 * pl.col("new") >= pl.col("old")) | (2 * pl.col("same") > pl.col("new"))
-    if (covered := days.filter(is_covered)).is_empty():
+    old = before.filter(time.is_between(first, last)).group_by(day).agg(old=count)
+    days = old.join(after.group_by(day).agg(time.min(), new=count), on="day", how="left").sort("day")
+    lead = (2 * pl.min_horizontal(pl.col("new").fill_null(0), "old") - pl.col("old")).cum_sum()
+    earlier = lead.shift(fill_value=0)
+    starts = days.with_row_index().filter(lead.cum_min(reverse=True) >= earlier, lead.last() > earlier)
+    if starts.is_empty():
         return None
-    starts_whole = days.drop_nulls("old")["day"][0] == covered["day"][0] and first <= before["time"].min()
-    return first if starts_whole else covered["time"][0], last
+    return first if starts["index"][0] == 0 else starts["time"][0], last
+
+
+def _shared_lines(before: pl.DataFrame, after: pl.DataFrame) -> tuple[Any, Any] | None:
+    """Return the stretch of an old orders file that a new one with no times has most of, if there is one."""
+    shared = before.join(after, on="as_one", how="semi")
+    start, end = shared["line"].min(), shared["line"].max()
+    stretch = before.filter(pl.col("line").is_between(start, end)) if len(shared) else shared
+    return (start, end) if 2 * shared["as_one"].n_unique() > stretch["as_one"].n_unique() else None
 
 
 def _without(covered: pl.Expr, tables: Tables) -> Tables:

@@ -22,6 +22,7 @@ def write_batch(path: Path, tables: Tables, tallies: Tallies) -> None:
     kept = kept_rows(tables)
     first, last = kept.select(first=pl.col("time").min(), last=pl.col("time").max()).row(0)
     dropped = dict(sorted(tables["dropped"]["reason"].value_counts().rows()))
+    tallies = tallies.replace(**{name: len(tables[name]) for name in ("refunds", "new_cookies") if name in tables})
     days = count_days(kept["time"])
     batch = Batch(
         key=path.name, kept=kept["line"].n_unique(), dropped=dropped, tallies=tallies, first=first, last=last, days=days

@@ -103,6 +103,10 @@ def _as_nginx(layout: str) -> str:
         argument, letter = match[1] or "", match[2]
         if letter == "t":
             return _time_variables(re.sub("^(?:begin|end):?", "", argument))
+        if (letter == "h" or (letter, argument) == ("a", "c")) and re.search(
+            r"%a(?![^{]*\})", layout
+        ):  # Beside the client's address, the peer's.
+            return "${other}"
         prefix = _APACHE_PREFIXES.get(letter)
         name = prefix + re.sub(r"\W", "_", argument) if prefix else _APACHE.get(letter, "other")
         return "%" if letter == "%" else f"${{{name}}}"

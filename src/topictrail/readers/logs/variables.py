@@ -12,7 +12,9 @@ CLIENT_HEADERS = {
     "http_x_forwarded_for": "most proxies",
     "http_forwarded": "RFC 7239",
     "http_x_real_ip": "nginx",
-    "http_x_client_ip": "F5, Citrix",
+    "http_x_envoy_external_address": "Envoy",
+    "http_x_client_ip": "F5, Citrix, and any other header that ends so",
+    "proxy_protocol_addr": "HAProxy's PROXY protocol",
 }
 """Where proxies name the client, and who does. Those that stand nearer to the client come first."""
 PREFETCH_HEADERS = {
@@ -55,7 +57,8 @@ _BY_NAME |= {name: variable for variable, names in _OTHER_NAMES.items() for name
 def variable(field: str) -> str | None:
     """Return the variable that a field such as `cs(User-Agent)` holds, or None if it is not read."""
     name = re.sub(r"\W", "_", field.lower()).strip("_")
-    return name if name.startswith("cookie_") else _BY_NAME.get(name)
+    names_client = re.fullmatch(r"(?:http|cs|x)_\w*(?:client|real|connecting)_?ip", name)
+    return name if name.startswith("cookie_") else _BY_NAME.get(name, names_client and "http_x_client_ip")
 
 
 def header_name(variable: str) -> str:

@@ -53,6 +53,6 @@ WRAPPERS = [
     Wrapper(
         "syslog", rf"^(?:<\d+>)?(?:\w{{3}} [ \d]\d \d\d:\d\d:\d\d|{_STAMP}) (?:\S+ )?\S+: +", _SEVERITY
     ),  # RFC 3164
-    Wrapper("Docker Compose's output", rf"^\S+ +\| (?:{_STAMP} )?", _SEVERITY),
+    Wrapper("Docker Compose's output", rf"^\S+ +\|(?:\x1b\[0m | \x1b\[0m| )(?:{_STAMP} )?", _SEVERITY),
     Wrapper("timestamped output", rf"^{_STAMP} ", _SEVERITY),
 ]

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from topictrail.readers.tables.platforms import CATALOGUE_EXPORTS, ORDER_EXPORTS, Export
 
+CURRENCY_IN_A_HEADING = "(?i:(EUR|USD|GBP|CHF|JPY|CAD|AUD|SEK|NOK|DKK|PLN|CZK|INR|BRL))"
+
 
 def simplified(name: str) -> str:
     """Write `User ID`, `user_id`, `userId` or `Revenue (EUR)` without what people vary."""
@@ -14,7 +16,7 @@ def simplified(name: str) -> str:
 
 def _places(names: str, header: Sequence[str | None]) -> list[int]:
     """Return the position of each of the names that a header has. What is in brackets counts only to break a tie."""
-    simple = [simplified(name or "") for name in header]
+    simple = [simplified(re.sub(rf"[ _]{CURRENCY_IN_A_HEADING}$", "", name or "")) for name in header]
     whole = [simplified((name or "").replace("(", "")) for name in header]
     spellings = ((name, whole if name in whole else simple) for name in map(simplified, names.split()))
     return [spelled.index(name) for name, spelled in spellings if name in spelled]
@@ -32,8 +34,7 @@ class Layout:
 
     def find(self, header: Sequence[str | None], chosen: Mapping[str, str | int]) -> dict[str, list[int]]:
         """Return the positions of each role's columns, with the user's choices in place of the usual names."""
-        known = (each for each in self.exports if len(_places(each.marks, header)) == len(each.marks.split()))
-        names = {**self.names, **next((export.names for export in known), {})}
+        names = {**self.names, **self.export(header).names}
         found = {role: _places(listed, header) for role, listed in names.items()}
         for key, column in chosen.items():
             if role := self.role(key):
@@ -43,6 +44,11 @@ class Layout:
                     found = {other: [place for place in found[other] if place not in places] for other in found}
                     found[role] = places
         return {role: places for role, places in found.items() if places}
+
+    def export(self, header: Sequence[str | None]) -> Export:
+        """Return the platform's export that has this header, or one that changes nothing."""
+        known = (each for each in self.exports if len(_places(each.marks, header)) == len(each.marks.split()))
+        return next(known, Export("any other table", "", {}))
 
     def role(self, name: str) -> str | None:
         """Return the role that goes by a name, which may be any of its columns' usual names."""
@@ -71,19 +77,24 @@ _ORDER_LINES = {
     "category": _CATEGORY,
     "order_id": "order_id transaction_id order order_number order_no tr_orderid ti_orderid invoice_no invoice "
     "invoice_number increment_id",
-    "revenue": "revenue item_revenue line_total row_total line_amount order_line_total amount total",
+    "revenue": "revenue item_revenue line_total row_total line_amount order_line_total net_sales amount total "
+    "total_price",
     "price": "price unit_price ti_price lineitem_price item_price item_cost",
     "quantity": "quantity qty ti_quantity lineitem_quantity qty_ordered",
+    "discount": "line_discount item_discount discount_amount discount",
+    "tax": "tax taxes tax_amount total_tax order_tax_amount order_total_tax_amount",
+    "shipping": "shipping shipping_amount order_shipping_amount shipping_and_handling",
     "order_total": "order_total grand_total total_amount order_amount order_value order_total_amount amount_total "
     "tr_total",
     "refunded_amount": "refunded_amount refund_amount refund_total total_refunded amount_refunded order_refund_amount "
     "refund refunded",
-    "currency": "currency currency_code order_currency order_currency_code tr_currency ti_currency",
+    "currency": "currency currency_code order_currency order_currency_code tr_currency ti_currency "
+    "presentment_currency",
     "converted_amount": "converted_amount tr_total_base ti_price_base base_grand_total",
     "base_currency": "base_currency base_currency_code",
     "order_status": "order_status financial_status payment_status order_state payment_state status",
     "cancelled_at": "cancelled_at canceled_at date_cancelled cancelled canceled",
-    "is_test": "is_test test test_order",
+    "is_test": "is_test test_order",
     "payment_method": "payment_method payment_method_title payment gateway",
 }
 EVENTS = Layout(
@@ -105,6 +116,7 @@ ORDERS = Layout(
     _ORDER_LINES
     | {
         "order_status": f"{_ORDER_LINES['order_status']} state type transaction_type document_type",
+        "is_test": "is_test test_order test",
         "other_id": "order_number order_no increment_id",
         "credited_order": "original_order_id original_order original_invoice parent_order_id credited_order",
     },

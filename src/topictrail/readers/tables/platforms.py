@@ -1,5 +1,6 @@
 """Shop platforms' own exports, and the columns in them that do not go by their usual names."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 
@@ -9,9 +10,17 @@ class Export(NamedTuple):
     """It is known by having all of these columns."""
     names: dict[str, str]
     """These replace the usual names of their roles. An empty one turns its role off."""
+    statuses: Mapping[str, str] = {}
+    """Words that mean something else elsewhere."""
 
 
-_WOOCOMMERCE_LINES = {"item": "sku product_id", "item_name": "item_name name product_name", "revenue": ""}
+_WOOCOMMERCE_LINES = {
+    "item": "sku product_id",
+    "item_name": "item_name name product_name",
+    "revenue": "",
+    "discount": "",
+}
+_MAGENTO_STATUSES = {"closed": "refunded"}
 ORDER_EXPORTS = [
     Export(
         "Shopify: Orders, Export",
@@ -58,6 +67,20 @@ ORDER_EXPORTS = [
             "order_total": "grand_total_purchased grand_total_base",
             "converted_amount": "grand_total_base",
         },
+        _MAGENTO_STATUSES,
+    ),
+    Export(
+        "Magento: the table sales_order_item",
+        "parent_item_id qty_ordered",
+        {
+            "order_id": "increment_id order_id",
+            "item": "sku",
+            "item_name": "name",
+            "category": "category",
+            "revenue": "",
+            "parent_line": "parent_item_id",
+        },
+        _MAGENTO_STATUSES,
     ),
     Export(
         "Shopware 6: the export profile Default orders",

@@ -50,17 +50,28 @@ def event_rows(table: Table, settings: ReadSettings) -> Iterator[pl.DataFrame]:
 
 def order_rows(table: Table, settings: ReadSettings) -> Iterator[pl.DataFrame]:
     """Yield the lines of an orders file, with `dropped` on those that cannot be used."""
-    optional = dict.fromkeys(["user", "device", "written_time", "credited_order"], pl.String) | ORDER_LINE
+    optional = (
+        dict.fromkeys(["user", "device", "written_time", "credited_order", "parent_line"], pl.String) | ORDER_LINE
+    )
     for batch in _typed_rows(table, settings):
         batch = with_all_fields(batch, optional)
+        # Some exports name an order only on its first line.
+        says_whose = pl.coalesce("order_id", "user", "device").is_not_null()
+        goes_on = ~says_whose & ~pl.coalesce("item", "category").str.contains(r"(?i)^(?:grand |sub)?(?:total|sum)")
+        batch = batch.with_columns(pl.when(goes_on).then(pl.col("order_id").forward_fill()).otherwise("order_id"))
         batch = unpacked(batch) if "products" in batch else batch
         unusable = pl.col("order_id").is_null() & (pl.coalesce("user", "device").is_null() | pl.col("time").is_null())
+        is_part = pl.col("parent_line").is_not_null()
         yield batch.with_columns(
             order_id=pl.coalesce(pl.when(is_credit()).then("credited_order"), "order_id"),
             other_id=pl.when(~pl.col("other_id").str.contains(_ROUNDED_BY_A_SPREADSHEET)).then("other_id"),
             # Some exports date only an order's first line.
             time=pl.coalesce("time", pl.when(pl.col("order_id").is_not_null()).then(pl.min("time").over("order_id"))),
-            dropped=pl.coalesce("dropped", pl.when(unusable).then(pl.lit("unparsed"))),
+            dropped=pl.coalesce(
+                "dropped",
+                pl.when(unusable).then(pl.lit("unparsed")),
+                pl.when(is_part).then(pl.lit("part of another line")),
+            ),
         ).select("line", "dropped", "user", "device", "time", "written_time", *ORDER_LINE)
 
 

@@ -7,29 +7,36 @@ import polars as pl
 
 from topictrail.readers.amounts import currency_codes, parse_amounts, settle_decimal_comma, written_currencies
 from topictrail.readers.order_lines import order_statuses, with_all_fields
+from topictrail.readers.tables.columns import CURRENCY_IN_A_HEADING, ORDERS
 from topictrail.readers.tables.table import AMOUNTS, Table
 from topictrail.settings import ReadSettings
 
 _MONEY = ("order_total", "subtotal", "revenue", "price", "formatted_amount")
-_ORDERS_TO_JUDGE = 20
+_HEADED_CURRENCY = rf"[(\[]([A-Z]{{3}}|[€£$¥])[)\]]|[ _]{CURRENCY_IN_A_HEADING}$"
+_ORDERS_TO_JUDGE = {"total": 1, "amount": 3}
 
 
 def sales_reader(table: Table, settings: ReadSettings) -> Callable[[pl.DataFrame], pl.DataFrame]:
     """Return a function that gives this table's batches the fields of `ORDER_LINE`."""
     amounts = [role for role in AMOUNTS if role in table.roles]
-    columns = (pl.concat(_text_amounts(batch, amounts)) for batch in table.batches(*amounts)) if amounts else ()
+    written = map(_without_words, table.batches(*amounts)) if amounts else ()
+    columns = (pl.concat(_text_amounts(batch, amounts)) for batch in written)
+    statuses = {**ORDERS.export(table.header.names).statuses, **settings.order_statuses}
     comma = settle_decimal_comma(table.path, columns, settings.decimal, not table.decimal_commas_likely)
 
     def with_sales(batch: pl.DataFrame) -> pl.DataFrame:
-        batch = _with_currencies(_with_refund_marks(batch), table)
+        batch = _with_currencies(_without_words(_with_refund_marks(batch, table.heading("refunded_amount"))), table)
         readable = pl.col("dropped").is_null() & (pl.col("time").is_not_null() | ("event" not in batch))
         written = batch.select(pl.when(readable).then(pl.col(role)) for role in amounts)
         batch = batch.with_columns(parse_amounts(table.path, column, comma) for column in written)
-        batch = batch.with_columns(order_statuses(batch, settings.order_statuses))
+        batch = batch.with_columns(order_statuses(batch, statuses))
         batch = with_all_fields(with_all_fields(batch), dict.fromkeys(AMOUNTS, pl.Float64))
         if "revenue" in table.roles and _holds_order_totals(batch, table.heading("revenue")):
             batch = batch.with_columns(order_total=pl.coalesce("order_total", "revenue"), revenue=None)
-        return _with_line_amounts(batch)
+        batch = _with_line_amounts(batch)
+        is_of_a_unit = "price" in table.heading("converted_amount").lower() or "ti_price" in table.heading("price")
+        native = pl.coalesce("order_total", "price" if is_of_a_unit else "revenue").replace(0, None)
+        return batch.with_columns(rate=(pl.col("converted_amount") / native).abs())
 
     return with_sales
 
@@ -55,24 +62,31 @@ def _text_amounts(batch: pl.DataFrame, amounts: list[str]) -> list[pl.Series]:
     return texts or [batch[amounts[0]]]
 
 
-def _with_refund_marks(batch: pl.DataFrame) -> pl.DataFrame:
+def _with_refund_marks(batch: pl.DataFrame, heading: str) -> pl.DataFrame:
     """Read a column of refunds that says yes or no as a status."""
-    if batch.schema.get("refunded_amount") != pl.String:
+    said = pl.col("refunded_amount").cast(pl.String).str.to_lowercase()
+    is_yes, is_no = said.is_in(["yes", "true", "y", "1"]), said.is_in(["no", "false", "n", "0"])
+    if heading.lower().strip() not in ("refund", "refunded") or not batch.select((is_yes | is_no).all()).item():
         return batch
-    batch, said = with_all_fields(batch, {"order_status": pl.String}), pl.col("refunded_amount").str.to_lowercase()
-    return batch.with_columns(
-        order_status=pl.when(said.is_in(["yes", "true", "y"])).then(pl.lit("refunded")).otherwise("order_status"),
-        refunded_amount=pl.when(said.str.contains(r"\d")).then("refunded_amount"),
-    )
+    status = pl.when(is_yes).then(pl.lit("refunded")).otherwise("order_status")
+    batch = with_all_fields(batch, {"order_status": pl.String})
+    return batch.with_columns(order_status=status, refunded_amount=pl.lit(None, pl.String))
+
+
+def _without_words(batch: pl.DataFrame) -> pl.DataFrame:
+    """Blank what is no amount in the columns that often hold a code, a rate or a method."""
+    texts = [role for role in ("refunded_amount", "discount", "tax", "shipping") if batch.schema.get(role) == pl.String]
+    is_amount = pl.col(texts).str.contains(r"^(?:[A-Z]{3} )?[^\p{L}%]*\d[^\p{L}%]*(?: \p{L}{2,3}\.?)?$")
+    return batch.with_columns(pl.when(is_amount).then(pl.col(texts))) if texts else batch
 
 
 def _with_currencies(batch: pl.DataFrame, table: Table) -> pl.DataFrame:
     """Take a currency from its own column, or else from beside the amounts, or from a heading such as `Total (EUR)`."""
     for name, roles in (("currency", _MONEY), ("base_currency", ("converted_amount",))):
         beside = [written_currencies(batch[role]) for role in roles if role in batch]
-        headings = [re.search(r"[(\[]([A-Z]{3}|[€£$¥])[)\]]", table.heading(role)) for role in roles]
+        headings = [re.search(_HEADED_CURRENCY, table.heading(role)) for role in roles]
         stated = [batch[name]] if name in batch else []
-        found = [*stated, *beside, *(pl.lit(heading[1]) for heading in headings if heading)]
+        found = [*stated, *beside, *(pl.lit(heading[1] or heading[2]) for heading in headings if heading)]
         if found:
             batch = batch.with_columns(pl.coalesce(found).alias(name))
             batch = batch.with_columns(currency_codes(batch[name]))
@@ -95,21 +109,31 @@ def _holds_order_totals(batch: pl.DataFrame, heading: str) -> bool:
         return False
     if several["is_a_sum"].count():
         return bool(2 * several["is_a_sum"].sum() > several["is_a_sum"].count())
-    named_so = re.fullmatch(r"(?i)\W*(?:total|amount)\b.*", heading) is not None
-    return named_so or (len(several) >= _ORDERS_TO_JUDGE and several["amount"].n_unique() >= 5)
+    # With no prices to go by, the less the heading says so, the more orders it takes.
+    least = _ORDERS_TO_JUDGE.get(next(iter(re.findall("[a-z]+", heading.lower())), ""), 20)
+    return several["amount"].n_unique() >= least
 
 
 def _with_line_amounts(batch: pl.DataFrame) -> pl.DataFrame:
     """Work out each line's `revenue`, and make a credit's negative."""
     quantity, total = pl.col("quantity"), pl.col("order_total")
-    priced = pl.col("price") * quantity.fill_null(1) - pl.col("discount").abs().fill_null(0)
+    # Beside a total, a discount may be the whole order's, and the total accounts for it.
+    discount = pl.when(total.is_null() | pl.col("subtotal").is_not_null()).then(pl.col("discount").abs())
+    priced = pl.col("price") * quantity.fill_null(1) - discount.fill_null(0)
     revenue = pl.coalesce(pl.col("revenue").cast(pl.Float64), priced, pl.when(total < 0).then(total))
     is_credit = (pl.col("order_status") == "refund") | (quantity < 0) | (total < 0)
     revenue = pl.when(is_credit).then(-revenue.abs()).otherwise(revenue)
+    goods, tax = pl.col("subtotal") - pl.col("order_discount").abs().fill_null(0), pl.col("tax")
+    refund, shipping = pl.col("refunded_amount").abs(), pl.col("shipping")
+    is_tax_on_top = total - shipping.fill_null(0) - pl.coalesce(goods, revenue.sum().over("order_id")) >= tax - 0.01
+    untaxed = refund * (total - tax) / total.replace(0, 1)
     return batch.with_columns(
         revenue=revenue,
         quantity=pl.when(is_credit).then(-quantity.abs()).otherwise(quantity),
-        subtotal=pl.col("subtotal") - pl.col("order_discount").abs().fill_null(0),
-        refunded_amount=pl.col("refunded_amount").abs(),
-        rate=(pl.col("converted_amount") / pl.coalesce(total, "price", "revenue").replace(0, None)).abs(),
+        subtotal=goods,
+        refunded_amount=pl.when(refund == shipping, refund < total)
+        .then(0)
+        .when(is_tax_on_top)
+        .then(untaxed)
+        .otherwise(refund),
     )

@@ -25,7 +25,7 @@ _HEADER_WITHIN = 30
 _NO_VALUE = ["", "(not set)", "null", "NULL", "nan", "NaN", "None", "N/A", "#N/A", "\\N"]
 AMOUNTS = (
     "revenue", "price", "quantity", "discount", "subtotal", "order_discount", "order_total", "refunded_amount",
-    "converted_amount",
+    "converted_amount", "tax", "shipping",
 )  # fmt: skip
 _JOINED = ("order_status", "variant")
 """These take all of their columns, with a bar between the values."""
