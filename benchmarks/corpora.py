@@ -14,6 +14,7 @@ from topictrail.documents.corpus import DocumentFile, current, read_documents
 from topictrail.documents.counts import count_terms, load_counts
 from topictrail.settings import TableSettings, TokenSettings
 from topictrail.workspace.cache import Runner
+from topictrail.workspace.folder import ForgottenIds
 
 # Table I of Nishigaki, Nitta and Onoda, which prints the stem "polic" once as "police".
 TABLE_ONE = [
@@ -54,7 +55,7 @@ def tokenised(data: Path, name: str) -> Corpus:
     path = data / "documents" / f"{name}.parquet"
     with tempfile.TemporaryDirectory() as temporary:
         run = Runner(Path(temporary))
-        corpus = run(read_documents, [DocumentFile(str(path), name, "")], TableSettings(), None)
+        corpus = run(read_documents, [DocumentFile(str(path), name, "")], TableSettings(), None, ForgottenIds([], b""))
         counts, terms = load_counts(run(count_terms, corpus, TokenSettings(), None))
         documents = (
             current(corpus.path, "id", "time")

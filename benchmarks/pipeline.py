@@ -35,7 +35,8 @@ OPTIONS = ["--intents", 50, "--purchase-url", simulator.PURCHASE_URL, "--cart-ur
 STAGES = {
     "Reading": "read-files read-catalogue",
     "Sessions to counts": (
-        "split-urls link-logins split-sessions find-orders build-sequences pad-sequences count-activities take-snapshot"
+        "split-urls link-logins split-sessions find-orders build-sequences pad-sequences "
+        "find-common-activities count-activities take-snapshot"
     ),
     "Intents": "measure-fit fit-intents label-sequences",
     "Themes": "plan-themes sketch-sessions update-themes label-sessions",

@@ -34,7 +34,8 @@ class Prepared(NamedTuple):
 
 
 def prepare(*inputs: Path, strict: bool = True, **options) -> Prepared:
-    settings = ShopSettings(**options)
+    """Unless `least_visitors` is given, every activity is kept, so that a few lines are enough to test with."""
+    settings = ShopSettings(**{"least_visitors": 1, **options})
     with scratch_store(input_files(absolute(inputs), settings), settings) as scratch:
         guards.refuse_unreadable(scratch.store.sources if strict else [])
         shop = preparation.prepare(*scratch) if scratch.store.batches() else None

@@ -1,5 +1,6 @@
 """Serve both flows as deployments, on their schedules. A deployment holds inputs and a workspace, and no settings."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -51,7 +52,7 @@ def serve_deployments(shop: Job, documents: Job, timezone: str, port: int, say: 
         flows: list[Flow[..., Any]] = [track_intents, track_themes]
         deployments = [
             flow.to_deployment(
-                name=job.workspace.path.name,
+                name=re.sub("[/%&><]", "-", job.workspace.path.name),  # Prefect allows none of these.
                 schedules=schedule,
                 # With no `settings` at all, the form would hide its fields.
                 parameters={"inputs": job.inputs, "workspace": str(job.workspace.path), "settings": {}},

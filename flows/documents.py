@@ -29,7 +29,7 @@ def track_themes(
         inputs: Tables of id and text, text files, or folders and globs of them. Only unseen documents are added.
         workspace: The folder that holds this collection's state and results.
         settings: Settings to change, for this run and later ones. A blank field leaves its setting as it is.
-        refit: Fit afresh from the stored counts, and report how far the updates had drifted.
+        refit: Fit afresh, and report how far the updates had drifted. It also erases replaced texts.
         reset: The names of settings to take back to their defaults, such as half_life_days.
     """
     inputs = absolute(inputs)

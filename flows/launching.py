@@ -15,7 +15,7 @@ from topictrail.flows.server import await_records, prefect_server, users_server
 from topictrail.readers.paths import absolute, find_files
 from topictrail.settings import Changes, Settings, WorkspaceSettings, is_blank
 from topictrail.tasks.caching import watcher
-from topictrail.workspace.folder import Workspace
+from topictrail.upkeep.repair import open_workspace
 from topictrail.workspace.release import RunOutcome
 
 _FLOWS = {"shop": "track_intents", "documents": "track_themes"}
@@ -30,7 +30,7 @@ def launch(
 ) -> RunOutcome:
     """Run the flow for a `kind` of workspace. Mistakes that can be seen at once do not wait for Prefect's server."""
     named: Settings = kind().updated(changes)
-    folder = Workspace.at(workspace)
+    folder = open_workspace(workspace)
     if not folder.latest(kind.kind) and not inputs:
         raise InputError("Give the files, folders or globs to read. `topictrail demo` needs none.")
     find_files([*inputs, *getattr(named, "orders", [])])

@@ -6,6 +6,7 @@ Run as a program, it is that server.
 
 import gc
 import os
+import re
 import select
 import socket
 import subprocess
@@ -17,6 +18,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
+import httpx
 from prefect import get_client
 from prefect.logging.handlers import APILogHandler
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
@@ -38,17 +40,49 @@ def prefect_server(port: int | None = None, meanwhile: Callable[[], Any] = lambd
 
     `meanwhile` is called while the server starts.
     """
-    with analytics_off():
+    with analytics_off(), _no_proxy_for_loopback():
         if address := users_server():
-            with get_client(sync_client=True) as client:
-                if error := client.api_healthcheck():
-                    raise InputError(
-                        f"No Prefect server answers at {address} ({error}). Start it, or unset PREFECT_API_URL."
-                    )
+            _check_access(address)
             yield address
         else:
             with _own_server(port, meanwhile) as address, temporary_settings({PREFECT_API_URL: address}):
+                _check_access(address)
                 yield address
+
+
+def _check_access(address: str) -> None:
+    shown = re.sub(r"//[^/]*@", "//", address)
+    with get_client(sync_client=True) as client:
+        if error := client.api_healthcheck():
+            cause = str(error).replace(address, shown).partition("\n")[0]
+            raise InputError(f"No Prefect server answers at {shown} ({cause}). Start it, or unset PREFECT_API_URL.")
+        try:
+            client.request("POST", "/flows/count", json={})
+        except httpx.HTTPStatusError as refusal:
+            raise InputError(
+                f"The Prefect server at {shown} refused a request ({refusal.response.status_code}). If it wants a "
+                "password, set PREFECT_API_AUTH_STRING to USER:PASSWORD, or set PREFECT_API_KEY."
+            ) from None
+
+
+@contextmanager
+def _no_proxy_for_loopback() -> Iterator[None]:
+    """Prefect's clients would send even their calls to this machine to `http_proxy`."""
+    before = {name: os.environ.get(name) for name in ("no_proxy", "NO_PROXY")}
+    os.environ.update(
+        dict.fromkeys(
+            before,
+            "*"
+            if "*" in before.values()
+            else ",".join([*filter(None, set(before.values())), "127.0.0.1", "localhost"]),
+        )
+    )
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            os.environ.update({name: value} if value is not None else {})
 
 
 def await_records(flow_run: Any, tasks: int) -> None:

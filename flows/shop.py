@@ -40,7 +40,7 @@ def track_intents(
     """
     inputs = absolute(inputs)
     with running(workspace, ShopSettings, form_changes(settings, reset), refit) as run:
-        store = ingest_events(run, inputs)
+        store = ingest_events(run, inputs, force)
         shop, snapshot = prepare_shop(run, store, force)
         intents = current_intents(run, shop, snapshot)
         themes = session_themes(run, shop, snapshot)

@@ -35,7 +35,7 @@ def predict(
     assert model and data and tested
     run.models |= {"predictor": model, "predictor-data": data, "backtest": tested}
     run.add_tables([tested], "backtest", "calibration")
-    run.add_tables(run.map(score_visitors, shop.partitions, shop.pages, model, shop.as_of), "scores")
+    run.add_tables(run.map(score_visitors, shop.partitions, shop.all_pages, model, shop.as_of), "scores")
     return model
 
 

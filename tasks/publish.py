@@ -17,6 +17,7 @@ from topictrail.shop.journeys import describe_journeys
 from topictrail.shop.notes import release_notes
 from topictrail.tasks.run import Run
 from topictrail.topics.themes import ThemesRecord
+from topictrail.upkeep.erasure import erase
 from topictrail.workspace.release import Draft, Release, RunOutcome
 from topictrail.workspace.store import Ledger, Store
 from topictrail.workspace.summary import DocumentsSummary, Prediction, ShopSummary
@@ -34,7 +35,7 @@ def publish_shop(
     summary = ShopSummary(
         as_of=shop.as_of,
         rows=Ledger.of(sources).without(*(partition.dropped for partition in partitions)),
-        files=len(sources),
+        files=sum(len(source.members) or 1 for source in sources),
         visitors=sum(partition.visitors for partition in partitions),
         sessions=sum(partition.sessions for partition in partitions),
         orders=orders.orders,
@@ -63,7 +64,10 @@ def publish_documents(
         languages=counts.languages,
         choices={"themes": themes.choice},
     )
-    return _publish(run, inputs, Draft(summary, run.tables, run.models))
+    outcome = _publish(run, inputs, Draft(summary, run.tables, run.models))
+    if run.refit and corpus.replaced:
+        erase(run.workspace, set(), republishing=False)
+    return outcome
 
 
 def show_artifacts(release: Release, is_new: bool, timings: list[dict[str, Any]]) -> None:
@@ -80,7 +84,7 @@ def show_artifacts(release: Release, is_new: bool, timings: list[dict[str, Any]]
 def _publish(run: Run[Any], inputs: list[str], draft: Draft) -> RunOutcome:
     """Publish, unless the latest release already has exactly these results. Either way, keep the run's settings."""
     state, release = state_of(draft, run.workspace, run.settings, inputs, run.used), run.latest
-    if is_new := release is None or release.state.content_hash != state.content_hash:
+    if is_new := release is None or _needs_rebuilding(release) or release.state.content_hash != state.content_hash:
         seconds = {name: round(taken, 3) for name, taken in run.seconds.items()}
         summary = draft.summary.replace(refits=run.refits, seconds=seconds)
         release = run.execute(publish, partial(publish, run.workspace, replace(draft, summary=summary), state))
@@ -95,3 +99,7 @@ def _publish(run: Run[Any], inputs: list[str], draft: Draft) -> RunOutcome:
     ]
     run.execute(show_artifacts, partial(show_artifacts, release, is_new, timings))
     return RunOutcome(release.path, is_new, run.setting_changes, run.tasks)
+
+
+def _needs_rebuilding(release: Release) -> bool:
+    return bool(release.damaged_file() or any(map(release.damaged_model, release.state.models)))

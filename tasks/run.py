@@ -13,11 +13,18 @@ from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 from topictrail.errors import InputError
 from topictrail.settings import MODEL_SETTINGS, Changes, WorkspaceSettings, describe_changes
 from topictrail.tasks.caching import PrefectRunner
+from topictrail.upkeep.repair import open_workspace, setting_aside_damage
 from topictrail.workspace.cache import TaskResult
 from topictrail.workspace.folder import Workspace
 from topictrail.workspace.policy import FIRST_FIT, Drift, Reason, refit_reason
 from topictrail.workspace.release import ModelName, ModelRecord
 from topictrail.workspace.summary import Topic
+
+_STORED_AS: dict[str, tuple[ModelName, ...]] = {
+    "intents": ("intents", "intents-data"),
+    "themes": ("themes", "themes-data", "data"),
+    "predictor": ("predictor", "predictor-data", "backtest"),
+}
 
 
 class Run(PrefectRunner, Generic[WorkspaceSettings]):
@@ -26,20 +33,25 @@ class Run(PrefectRunner, Generic[WorkspaceSettings]):
         self.workspace, self.refit = workspace, refit
         self.settings: WorkspaceSettings = settings
         self.setting_changes = describe_changes(workspace.settings(type(settings)), settings)
-        self.latest = workspace.latest()
-        """The release whose models and settings this run carries on from."""
-        self.newest = workspace.newest()
-        """The release whose input and ids it carries on from, so that a rollback loses no rows and frees no id."""
+        self.find_releases()
         self.refits: dict[str, str] = {}
         self.models: dict[ModelName, TaskResult[Any]] = {}
         self.tables: dict[str, Sequence[TaskResult[Any]]] = {}
+
+    def find_releases(self) -> None:
+        self.latest = self.workspace.latest()
+        """The release whose models and settings this run carries on from."""
+        self.newest = self.workspace.newest()
+        """The release whose input and ids it carries on from, so that a rollback loses no rows and frees no id."""
+        self.is_damaged = bool(self.latest and self.latest.damaged_file())
+        """Whether the latest release must be published again, and cannot be compared with."""
 
     def add_tables(self, results: Sequence[TaskResult[Any]], *names: str) -> None:
         """Put tables in the release. Each result holds a part of each, in a file of the table's name."""
         self.tables |= dict.fromkeys(names, results)
 
     def standing(self, name: ModelName, record: type[ModelRecord]) -> TaskResult[ModelRecord] | None:
-        return self.latest.model(name, record) if self.latest else None
+        return self.latest.model(name, record) if self.latest and not self.latest.damaged_model(name) else None
 
     def next_id(self, topic: Topic) -> int:
         return self.newest.state.next_ids.get(topic, 0) if self.newest else 0
@@ -50,7 +62,8 @@ class Run(PrefectRunner, Generic[WorkspaceSettings]):
             return FIRST_FIT
         changes = self.settings.changes_from(self.latest.state.settings)
         changed = [each.name for each in changes if any(each.name in g.model_fields for g in MODEL_SETTINGS[model])]
-        if reason := refit_reason(replace(drift, settings=changed, requested=self.refit)):
+        damaged = any(self.latest.damaged_model(part) for part in _STORED_AS[model])
+        if reason := refit_reason(replace(drift, settings=changed, requested=self.refit, damaged=damaged)):
             self.refits[model] = reason.text
             get_run_logger().info("Refitting the %s, because %s", model, reason.text)
         return reason
@@ -61,8 +74,8 @@ def running(
     path: Path, kind: type[WorkspaceSettings], changes: Changes, refit: bool
 ) -> Iterator[Run[WorkspaceSettings]]:
     """Lock a workspace, and resolve the run's settings: the workspace's own, with the `changes` that the run names."""
-    workspace = Workspace.at(path)
-    with workspace.locked():
+    workspace = open_workspace(path)
+    with workspace.locked(), setting_aside_damage(workspace):
         settings = workspace.settings(kind).updated(changes)
         with _task_runner(settings.jobs_at_once, getattr(settings, "dask_scheduler", None)) as runner:
             yield Run(workspace, settings, refit, runner)

@@ -13,13 +13,13 @@ from topictrail.workspace.store import Store
 def prepare_shop(run: Run[ShopSettings], store: Store, force: bool) -> tuple[Shop, TaskResult[Snapshot]]:
     """Return the prepared data, and the snapshot by which each model is judged to stand or not."""
     shop = prepare(run, run.workspace.store, store, run.settings)
-    if not force:
+    if not force and not run.is_damaged:
         guards.refuse_collapsed_identity(store, shop, run.latest)
-    if run.latest and not force:
-        guards.refuse_collapse(store, shop.orders.record.orders, run.settings, run.latest)
+        if run.latest:
+            guards.refuse_collapse(store, shop.orders.record.orders, run.settings, run.latest)
     run.add_tables([shop.catalogue], "catalogue")
     run.add_tables(shop.partitions, "sessions", "dropped_with_sessions")
     run.add_tables([shop.orders], "orders", "order_lines", "dropped_orders", "unmatched_orders")
     run.add_tables([shop.sequences], "sequences")
-    run.add_tables([run(count_searches, shop, run.settings.url_encoding)], "searches")
+    run.add_tables([run(count_searches, shop, run.settings.url_encoding, run.settings.least_visitors)], "searches")
     return shop, run(take_snapshot, shop, store.erased_rows)

@@ -44,7 +44,11 @@ def document_themes(
 ) -> TaskResult[ThemesRecord]:
     model = run.standing("themes", ThemesRecord)
     replaced = corpus.record.replaced - (model.record.replaced if model else 0)
-    drift = Drift(corrected={"documents": replaced / corpus.record.documents})
+    has_erasures = model and model.record.erased < corpus.record.erased
+    drift = Drift(
+        corrected={"documents": replaced / max(corpus.record.documents, 1)},
+        erased="a document" if has_erasures else None,
+    )
     reason = run.reason_to_fit("themes", drift)
     if model is None or reason or model.record.rows < corpus.record.rows:
         settings = run.settings.part(DocumentThemeSettings)

@@ -1,15 +1,20 @@
 """What many tests share."""
 
 import gzip
+import itertools
 import json
 import subprocess
 import sys
 import time
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pytest
+
+from topictrail.workspace import atomic
 
 ROOT = Path(__file__).parents[1]
 BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:132.0) Gecko/20100101 Firefox/132.0"
@@ -89,11 +94,32 @@ def documents(subject, count, start=0, time=None, extra=""):
 
 def everything_in(folder):
     """All that a folder holds, as bytes to search, with Parquet files unpacked."""
-    files = [path for path in Path(folder).rglob("*") if path.is_file()]
+    files = [path for path in [Path(folder), *Path(folder).rglob("*")] if path.is_file()]
     return b"".join(
         pl.read_parquet(path).write_ndjson().encode() if path.suffix == ".parquet" else path.read_bytes()
         for path in files
     )
+
+
+class KilledError(Exception):
+    pass
+
+
+@contextmanager
+def dying(writes):
+    """Stop whatever runs inside at a write, and let it clean nothing up. Yields a list that is not empty if it died."""
+    flush, remove, count, death = atomic._flush, atomic.remove, itertools.count(), []
+
+    def flush_or_die(path):
+        if death or next(count) == writes:
+            death.append(path)
+            raise KilledError
+        flush(path)
+
+    with pytest.MonkeyPatch.context() as patch, suppress(KilledError):
+        patch.setattr(atomic, "_flush", flush_or_die)
+        patch.setattr(atomic, "remove", lambda path: death or remove(path))
+        yield death
 
 
 def same_tables(first, second, *names):

@@ -153,6 +153,8 @@ class CurrencySettings(Settings):
 
 
 class VocabularySettings(Settings):
+    least_visitors: int = Field(default=5, ge=1)
+    """A piece of a URL or a search word is modelled and shown only once this many visitors have used it."""
     ignore_activities: Annotated[list[str], BeforeValidator(_listed)] = []
     """Activities that are site furniture, and never describe an intent or a theme."""
     keep_activities: Annotated[list[str], BeforeValidator(_listed)] = []

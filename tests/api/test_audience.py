@@ -39,3 +39,15 @@ def test_a_category_that_is_never_the_dearest_line_has_its_audience(server, even
     assert "pegs" not in release["orders"]["category"]
     audience = build_audience(Workspace.at(tmp_path / "w"), Selection(category="pegs", exclude_buyers_days=0))
     assert pegs["user_id"].is_in(audience["visitor"].implode()).mean() > 0.8
+
+
+def test_a_suppression_list_says_how_many_it_matched_and_stops_if_none(shop, tmp_path):
+    def export(*ids, force=()):
+        return command(
+            "audience", "-w", shop, "--to", tmp_path / "a.csv", "--suppress", write(tmp_path / "no.csv", *ids), *force
+        )
+
+    refused = export("email", "pat@example.com")
+    assert (refused.returncode, "none of its ids" in refused.stderr, (tmp_path / "a.csv").exists()) == (1, True, False)
+    assert "matched 0 visitors" in export("pat@example.com", force=["--force"]).stdout
+    assert "matched 2 visitors" in export("u1", "u2", "nobody").stdout

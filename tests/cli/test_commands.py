@@ -1,3 +1,8 @@
+import os
+import socket
+import subprocess
+import sys
+
 import pytest
 
 from support import command, line, write
@@ -28,3 +33,23 @@ def test_inspect_suggests_a_purchase_pattern_that_fits_every_order(tmp_path):
     described = command("inspect", log).stdout
     assert 'purchase_url = "^/order/[^/]+/thank-you"' in described
     assert "+0100" in described
+
+
+def test_a_reader_that_stops_early_is_no_error(own_shop):
+    arguments = [sys.executable, "-m", "topictrail", "run", "-w", own_shop]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_a_proxy_is_passed_by_and_a_servers_password_is_asked_for(own_shop, tmp_path):
+    alone = {
+        name: value for name, value in os.environ.items() if "PREFECT_" not in name and "proxy" not in name.lower()
+    }
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        proxy = f"http://127.0.0.1:{closed.getsockname()[1]}"
+    alone |= {"PREFECT_HOME": str(tmp_path), "http_proxy": proxy, "PREFECT_SERVER_API_AUTH_STRING": "a:b"}
+    (message,) = command("run", "-w", own_shop, env=alone).stderr.splitlines()
+    assert "set PREFECT_API_AUTH_STRING" in message
+    done = command("run", "-w", own_shop, env=alone | {"PREFECT_API_AUTH_STRING": "a:b"})
+    assert (done.returncode, done.stderr) == (0, "")

@@ -151,3 +151,8 @@ def test_the_work_pool_definitions_deploy_and_run(server, tmp_path):
 )
 def test_the_example_configs_are_valid(name, kind):
     assert kind().updated(read_config(ROOT / "deployments" / f"{name}.toml", kind)) != kind()
+
+
+def test_a_workspace_may_have_any_name(server, tmp_path):
+    with background("topictrail", "schedule", "-w", tmp_path / "b&b"):
+        assert wait_for(lambda: httpx.get(f"{server}/deployments/name/track-intents/b-b").json().get("id"), 60)

@@ -10,7 +10,7 @@ import httpx
 import polars as pl
 import pytest
 
-from support import command, wait_for
+from support import command, wait_for, write
 from topictrail import open_release, score_events, track_intents
 
 EVENT = {"timestamp": "2026-03-03T10:00:00Z", "url": "/c/tents"}
@@ -113,3 +113,32 @@ def test_a_token_guards_scores_and_a_new_release_drops_no_request(own_shop):
             [sys.executable, "-m", "topictrail", "name", "intent", str(score()["intent"]), "Camping", "-w", own_shop]
         ):
             wait_for(lambda: score()["intent_name"] == "Camping", pause=0.005)
+
+
+@pytest.mark.parametrize(
+    ("body", "named"),
+    [
+        ({"events": [EVENT], "visitor": "u1"}, "visitor"),
+        ({"events": [EVENT], "asOf": "2026-03-04"}, "asOf"),
+        ({"events": [{"timestamp": "2026-03-03", "path": "/c/tents"}]}, "path"),
+        ({"events": [EVENT | {"user_id": "a"}, EVENT | {"user_id": "b"}]}, "user_id"),
+    ],
+)
+def test_unknown_fields_and_mixed_visitors_are_refused_by_name(client, body, named):
+    answer = client.post("/score", json=body)
+    assert (answer.status_code, named in answer.text) == (422, True)
+
+
+def test_a_date_in_digits_is_a_date(client):
+    assert client.post("/score", json={"events": [{"timestamp": "20260301"}]}).json()["as_of"].startswith("2026-03-01")
+
+
+def test_no_url_or_pattern_holds_up_the_service(own_shop, tmp_path):
+    """Each of these took from a minute to for ever, so the client's time-out of five seconds is the check."""
+    catalogue = write(tmp_path / "catalogue.csv", "url,category", "^/(a+)+$,tents", "/*a*a*a*a*a*b,boots")
+    track_intents([], own_shop, cart_url="^/(a+)+$", catalogue=catalogue)
+    with serving(own_shop) as client:
+        for start, filler in (("/", "a-"), ("/", "a"), ("/@", "a"), ("/", "a/"), ("/?", "id")):
+            events = [EVENT | {"url": f"{start}{filler * (7900 // len(filler))}!{n}"} for n in range(250)]
+            assert client.post("/score", json={"events": events}).status_code == 200
+        assert client.post("/themes", json={"text": "a" * 1_000_000 + " @"}).status_code == 200

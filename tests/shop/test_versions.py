@@ -52,18 +52,18 @@ def days(*numbers):
 def test_a_log_that_is_truncated_while_it_is_parsed_loses_nothing(night, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "BLOCK_BYTES", 20_000)
     log = write(tmp_path / "access.log", *(line("10:00", f"/{n}", f"203.0.{n // 200}.{n % 200}") for n in range(2000)))
-    store_batch = parsing._store_batch
+    store_batch = parsing.store_batch
     shutil.copy(log, tmp_path / "access.log.1")
-    monkeypatch.setattr(parsing, "_store_batch", lambda *arguments: log.write_bytes(b"") or store_batch(*arguments))
+    monkeypatch.setattr(parsing, "store_batch", lambda *arguments: log.write_bytes(b"") or store_batch(*arguments))
     assert night(log) < 2000
     assert night(log, tmp_path / "access.log.1") == 2000
     assert Ledger.of(night.store.sources).read == 2000
 
 
 def test_a_table_that_is_rewritten_while_it_is_read_is_not_stored(night, tmp_path, monkeypatch):
-    path, store_batch = write(tmp_path / "events.csv", HEADER, *days(1, 2)), parsing._store_batch
+    path, store_batch = write(tmp_path / "events.csv", HEADER, *days(1, 2)), parsing.store_batch
     with monkeypatch.context() as patch, pytest.raises(OSError, match="rewritten while"):
-        patch.setattr(parsing, "_store_batch", lambda *a: write(path, HEADER, *days(3)) and store_batch(*a))
+        patch.setattr(parsing, "store_batch", lambda *a: write(path, HEADER, *days(3)) and store_batch(*a))
         night(path)
     assert night(path) == 4
 

@@ -1,5 +1,6 @@
 """A ranked list of visitors for a campaign."""
 
+from collections.abc import Callable
 from datetime import timedelta
 
 import polars as pl
@@ -10,12 +11,14 @@ from topictrail.errors import InputError
 from topictrail.events.identity import spellings
 from topictrail.readers.paths import find_files
 from topictrail.readers.tables.visitor_lists import read_visitors
+from topictrail.report.wording import counted
 from topictrail.settings import ShopSettings
 from topictrail.workspace.folder import Workspace
+from topictrail.workspace.release import Release
 from topictrail.workspace.summary import RANK_SUFFIXES
 
 
-def build_audience(workspace: Workspace, selection: Selection) -> pl.DataFrame:
+def build_audience(workspace: Workspace, selection: Selection, say: Callable[[str], None] = print) -> pl.DataFrame:
     release = workspace.published("shop")
     scores, chance = release.scan("scores"), pl.col("purchase_probability")
     if selection.category is not None:
@@ -45,9 +48,8 @@ def build_audience(workspace: Workspace, selection: Selection) -> pl.DataFrame:
 
     since = release.shop.as_of - timedelta(selection.exclude_buyers_days)
     left_out = release.table("orders").filter(pl.col("time") > since)["visitor"]
-    for path in find_files([selection.suppress]) if selection.suppress else ():
-        listed_ids = spellings(read_visitors(path, workspace.settings(ShopSettings)))
-        left_out = pl.concat([left_out, pl.Series("visitor", listed_ids, pl.String)])
+    if selection.suppress:
+        left_out = pl.concat([left_out, _suppressed(release, selection, workspace.settings(ShopSettings), say)])
     likely = pl.col("purchase_probability") >= selection.min_probability
     scores = scores.filter(likely, ~pl.col("visitor").is_in(left_out.implode()))
     ranked = scores.sort(chance, "visitor", descending=[True, False]).head(selection.top or 2**32 - 1).collect()
@@ -58,3 +60,20 @@ def build_audience(workspace: Workspace, selection: Selection) -> pl.DataFrame:
     columns = ("visitor", "purchase_probability", "category", "category_probability", "intent", "intent_name", "reason")
     named = ranked.join(names, on="intent", how="left", maintain_order="left")
     return named.select(*columns, "as_of", holdout=draws / 2.0**64 < selection.holdout).with_row_index("rank", 1)
+
+
+def _suppressed(
+    release: Release, selection: Selection, settings: ShopSettings, say: Callable[[str], None]
+) -> pl.Series:
+    """Return the visitors that the suppression list names. One that names nobody has ids of another kind."""
+    listed = spellings(
+        id for path in find_files([str(selection.suppress)]) for id in read_visitors(path, settings) if id
+    )
+    matched = release.scan("scores").select("visitor").filter(pl.col("visitor").is_in(listed)).collect()["visitor"]
+    if listed and matched.is_empty() and not selection.force:
+        raise InputError(
+            f"{selection.suppress}: none of its ids is a visitor's, so it would leave nobody out. They must be as "
+            "in the tables, not e-mail addresses or numbers that a spreadsheet has rounded. To go on, add --force."
+        )
+    say(f"The suppression list matched {counted(len(matched), 'visitors')}.")
+    return matched

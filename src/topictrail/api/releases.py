@@ -7,6 +7,7 @@ import polars as pl
 
 from topictrail.errors import InputError
 from topictrail.report.charts import Chart, charts
+from topictrail.upkeep.repair import open_workspace
 from topictrail.workspace.batches import dropped_rows
 from topictrail.workspace.folder import Workspace
 from topictrail.workspace.records import check_format
@@ -43,9 +44,9 @@ class OpenRelease:
 
 def open_release(workspace: str | Path, number: int | None = None) -> OpenRelease:
     """Open a workspace's latest release, or the one with `number`."""
-    path = Workspace.at(workspace).path / ("latest" if number is None else f"releases/{number:06}")
-    if not (path / "summary.json").exists():
-        raise InputError(f"{path}: no such release. Check the folder, or start with `topictrail run`.")
-    release = Release(path.resolve())
+    folder = open_workspace(workspace)
+    release = folder.latest() if number is None else next((r for r in folder.releases() if r.number == number), None)
+    if release is None:
+        raise InputError(f"{folder.path}: no such release. Check the folder, or start with `topictrail run`.")
     check_format(release.path, release.summary.format)
     return OpenRelease(release)

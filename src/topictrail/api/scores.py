@@ -15,6 +15,7 @@ from topictrail.settings import Changes, ShopSettings
 from topictrail.shop import guards
 from topictrail.shop.parsing import InputFile
 from topictrail.shop.preparation import prepare_sessions, scratch_store
+from topictrail.upkeep.repair import open_workspace
 from topictrail.workspace.files import scan
 from topictrail.workspace.folder import Workspace
 from topictrail.workspace.summary import Prediction
@@ -30,7 +31,7 @@ def score_events(events: Any, workspace: str | Path, as_of: datetime | None = No
     with tempfile.TemporaryDirectory(prefix="topictrail-") as folder:
         frame.write_parquet(path := Path(folder, "events"), compression="lz4")
         try:
-            return score_files([path], Workspace.at(workspace), as_of, {})
+            return score_files([path], open_workspace(workspace), as_of, {})
         except InputError as error:
             raise InputError(str(error).replace(str(path), "The frame of events")) from None
 

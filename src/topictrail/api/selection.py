@@ -20,5 +20,7 @@ class Selection(BaseModel):
     """Leave out those who ordered in this many days before the data ends."""
     suppress: Path | None = None
     """A file of visitor ids to leave out: one a line, or a table with a visitor or user_id column."""
+    force: bool = False
+    """Export even if no id in that file is a visitor's."""
     holdout: float = Field(default=0.1, ge=0, lt=1)
     """The share to mark as a control group. A visitor stays on the same side from one export to the next."""

@@ -46,7 +46,11 @@ def main() -> None:
         sys.exit(f"Error: {describe_problem(cause) if isinstance(cause, ValidationError) else error}")
     except InputError as error:
         sys.exit(f"Error: {error}")
+    except BrokenPipeError:
+        # Whatever reads the output, such as `head`, has seen enough. Python would complain again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        sys.exit(f"Error: {error}. Check the disk's space and permissions. The last release is unchanged.")
+        remedy = ". Check the disk's space and permissions, and run the command again." * bool(error.errno)
+        sys.exit(f"Error: {error}{remedy}")
     finally:
         gc.freeze()

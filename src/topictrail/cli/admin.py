@@ -3,8 +3,9 @@
 from typing import Literal
 
 from topictrail.cli.options import DEFAULT_WORKSPACE, WorkspaceOption
-from topictrail.report.wording import say
-from topictrail.workspace.folder import Workspace
+from topictrail.report.wording import counted, say
+from topictrail.upkeep.repair import open_workspace
+from topictrail.upkeep.rollback import roll_back
 
 
 def name(
@@ -19,7 +20,7 @@ def name(
     """
     from topictrail.api.naming import name_topic
 
-    release = name_topic(Workspace.at(workspace), topic, id, name)
+    release = name_topic(open_workspace(workspace), topic, id, name)
     say(f"Named {topic} {id} in release {release.number}.")
 
 
@@ -30,20 +31,25 @@ def rollback(
 
     Args:
         release: Its number. By default, the one before the latest.
-        discard: Also delete later releases and the rows that they read, as after reading a wrong file.
+        discard: Also delete later releases and the rows that they read, as after reading a wrong file. If you have
+            rolled back already, it stays on that release.
     """
-    target, changes = Workspace.at(workspace).roll_back(release, discard)
-    say("\n".join([*changes, f"Release {target.number} is the latest again."]))
+    number, changes, deleted = roll_back(open_workspace(workspace), release, discard)
+    listed = [f"Deleted release{'s' * (len(deleted) > 1)} {', '.join(map(str, deleted))}."] * bool(deleted)
+    say("\n".join([*changes, f"Release {number} is the latest again.", *listed]))
 
 
-def forget(visitor: str, /, *more: str, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
-    """Erase visitors from every table, cache and release, and skip them in any input from now on.
+def forget(*visitors: str, workspace: WorkspaceOption = DEFAULT_WORKSPACE, document: list[str] | None = None) -> None:
+    """Erase visitors or documents from everything that the workspace holds, and skip them in any input from now on.
 
     Args:
-        visitor: An id, as in the tables.
+        visitors: Ids, as in the tables.
+        document: The id of a document. May be repeated.
     """
-    from topictrail.api import erasure
+    from topictrail.upkeep import erasure
 
-    rows = erasure.forget(Workspace.at(workspace), [visitor, *more])
-    found = f"Erased {rows:,} stored rows." if rows else "No stored row has that id: check its spelling."
-    say(f"{found} Rows with it will be skipped from now on.")
+    outcome = erasure.forget(open_workspace(workspace), list(visitors), document or [])
+    lines = [f"Erased {counted(outcome.rows, 'stored rows')}."] * bool(outcome.rows)
+    lines += [f"{', '.join(outcome.erased_before)}: already erased."] * bool(outcome.erased_before)
+    lines += [f"No stored row has the id {', '.join(outcome.unknown)}: check its spelling."] * bool(outcome.unknown)
+    say(" ".join([*lines, "Rows with these ids will be skipped from now on."]))

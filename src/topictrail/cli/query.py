@@ -12,7 +12,7 @@ from topictrail.cli.options import DEFAULT_WORKSPACE, ConfigOption, ShopFlags, W
 from topictrail.readers.paths import find_files
 from topictrail.report.wording import counted, say
 from topictrail.settings import ShopSettings
-from topictrail.workspace.folder import Workspace
+from topictrail.upkeep.repair import open_workspace
 
 
 def inspect(
@@ -40,7 +40,7 @@ def inspect(
     from topictrail.api.inspection import Inspection, inspected, sampled
     from topictrail.shop.notes import skipped_notes
 
-    files, like = find_files([input, *more]), Workspace.at(workspace) if workspace else None
+    files, like = find_files([input, *more]), open_workspace(workspace) if workspace else None
     kept = like.settings(ShopSettings) if like else ShopSettings()
     chosen = kept.updated(named_changes(ShopSettings, config, settings))
     exports = {path: table for path, table in ((to, Inspection.events), (dropped, Inspection.dropped)) if path}
@@ -78,7 +78,7 @@ def score(
     from topictrail.api.scores import score_files
 
     check_target(to, find_files([input, *more]))
-    scores = score_files([input, *more], Workspace.at(workspace), as_of, named_changes(ShopSettings, config))
+    scores = score_files([input, *more], open_workspace(workspace), as_of, named_changes(ShopSettings, config))
     export(scores, to)
     say(f"Visitors scored: {len(scores):,}. Written to {to}")
 
@@ -99,7 +99,7 @@ def audience(
 
     selection = selection or Selection()
     check_target(to, [selection.suppress] if selection.suppress else [])
-    export(visitors := build_audience(Workspace.at(workspace), selection), to)
+    export(visitors := build_audience(open_workspace(workspace), selection, say), to)
     say(f"{counted(len(visitors), 'visitors')}, likeliest first: {to}")
     if held_out := visitors["holdout"].sum():
         say(f"Leave the {held_out:,} marked as the holdout out of the campaign, to measure what it adds.")
@@ -121,4 +121,4 @@ def serve(
     """
     from topictrail.service import app
 
-    app.serve(Workspace.at(workspace), host, port, token, lambda url: say(f"Serving at {url} (try {url}/docs)"))
+    app.serve(open_workspace(workspace), host, port, token, lambda url: say(f"Serving at {url} (try {url}/docs)"))

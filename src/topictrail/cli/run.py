@@ -13,7 +13,7 @@ from topictrail.cli.options import (
 from topictrail.errors import InputError
 from topictrail.report.wording import say
 from topictrail.settings import Changes, DocumentSettings, ShopSettings, WorkspaceSettings
-from topictrail.workspace.folder import Workspace
+from topictrail.upkeep.repair import open_workspace
 
 
 def demo(
@@ -22,7 +22,7 @@ def demo(
     """Simulate a shop's access logs, and run everything on them."""
     from topictrail import simulator
 
-    changes, folder = named_changes(ShopSettings, config, settings), Workspace.at(workspace)
+    changes, folder = named_changes(ShopSettings, config, settings), open_workspace(workspace)
     data = folder.path / "simulated"
     if folder.latest() and not data.exists():
         raise InputError(f"{workspace}: this workspace holds real data. Choose another with --workspace.")
@@ -66,7 +66,7 @@ def themes(
 
     Args:
         inputs: Tables of id and text, text files, or folders and globs of them. May be left out for a refit.
-        refit: Fit afresh from the stored counts, and report how far the updates had drifted.
+        refit: Fit afresh, and report how far the updates had drifted. It also erases replaced texts.
     """
     _launch(DocumentSettings, inputs, workspace, named_changes(DocumentSettings, config, settings), refit=refit)
 
@@ -99,11 +99,11 @@ def schedule(
     from topictrail.flows.deployments import Job, scheduled_inputs, serve_deployments
 
     def job(kind: type[WorkspaceSettings], path: Path | str, given: list[str], file: Path | None, when: str) -> Job:
-        folder = Workspace.at(path)
+        folder = open_workspace(path)
         folder.latest(kind.kind)
         return Job(folder, scheduled_inputs(folder, given, from_runs=folder == main), named_changes(kind, file), when)
 
-    main = Workspace.at(workspace)
+    main = open_workspace(workspace)
     if (latest := main.latest()) and latest.summary.kind == "documents":
         shop = job(ShopSettings, f"{main.path}-shop", [], None, cron)
         texts = job(DocumentSettings, main.path, documents or list(inputs), config, cron)

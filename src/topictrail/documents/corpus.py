@@ -13,8 +13,11 @@ from topictrail.settings import TableSettings
 from topictrail.workspace.atomic import link
 from topictrail.workspace.cache import TaskResult
 from topictrail.workspace.files import scan
+from topictrail.workspace.folder import ForgottenIds
 from topictrail.workspace.records import Record
 
+DOCUMENT = "document:"
+"""Stands before the id of a forgotten document."""
 _ROWS_IN_A_GROUP = 4096
 """Small, so that all cores share the writing and reading of one part."""
 
@@ -38,18 +41,24 @@ class CorpusRecord(Record):
     documents: int = 0
     rows: int = 0
     """All that are stored, replaced ones included."""
+    erased: int = 0
+    """Rows of forgotten documents, which are blank."""
     dropped: dict[str, int] = {}
 
     @property
     def replaced(self) -> int:
-        return self.rows - self.documents
+        return self.rows - self.erased - self.documents
 
     def unread(self, files: list[DocumentFile], settings: TableSettings) -> list[DocumentFile]:
         return [file for file in files if self.settings != settings or self.seen.get(file.path) != file.signature]
 
 
 def read_documents(
-    out: Path, files: list[DocumentFile], settings: TableSettings, earlier: TaskResult[CorpusRecord] | None
+    out: Path,
+    files: list[DocumentFile],
+    settings: TableSettings,
+    earlier: TaskResult[CorpusRecord] | None,
+    forgotten: ForgottenIds,
 ) -> CorpusRecord:
     """Add the documents that the workspace has not seen. A known id with other text replaces its document."""
     before, previous = (earlier.record, earlier.path) if earlier else (CorpusRecord(), None)
@@ -68,6 +77,9 @@ def read_documents(
     rows = rows.with_columns(digest=pl.Series(digests, dtype=pl.UInt64))
     known = current(previous, "id", "digest", "time") if previous else rows.clear().select("id", "digest", "time")
     rows, owners = _with_own_ids(rows, known, before.owners)
+    skipped = forgotten.among(rows["id"].unique(), DOCUMENT)
+    dropped += Counter(forgotten=int(rows["id"].is_in(skipped).sum()))
+    rows = rows.filter(~pl.col("id").is_in(skipped))
     read = len(rows)
     if previous:
         rows = rows.join(_superseded(previous), on=["id", "digest", "table"], how="anti", maintain_order="left")
@@ -90,7 +102,8 @@ def read_documents(
         settings=settings,
         seen=(before.seen if before.settings == settings else {}) | {file.path: file.signature for file in files},
         bags=bags,
-        owners=owners,
+        owners={path: id for path, id in owners.items() if id not in skipped},
+        erased=before.erased,
         part_digests=before.part_digests + [xxh3_64_hexdigest(part.read_bytes()) for part in parts(out)[stored:]],
         documents=len(known) + len(new) - int(new["replaces"].sum()),
         rows=before.rows + len(new),
@@ -128,4 +141,4 @@ def parts(corpus: Path) -> list[Path]:
 def current(corpus: Path, *columns: str) -> pl.DataFrame:
     """Return the last version of each document, with its `row` among all that were stored."""
     stored = scan(parts(corpus), row_index_name="row").select("row", *columns).collect()
-    return stored.filter(pl.col("id").is_last_distinct())
+    return stored.filter(pl.col("id").is_last_distinct(), pl.col("id").is_not_null())

@@ -9,7 +9,9 @@ from scipy.sparse import csr_array
 from topictrail.documents.corpus import CorpusRecord, current, parts
 from topictrail.documents.counts import CountsRecord, load_counts
 from topictrail.errors import InputError
+from topictrail.events.privacy import masked
 from topictrail.models.sparse import commonest, document_frequencies, non_empty
+from topictrail.readers.distinct import map_distinct
 from topictrail.readers.times import microseconds
 from topictrail.settings import DocumentThemeSettings
 from topictrail.topics.theme_updates import SAMPLE, extract_themes, fading, plan_fit, starting_model
@@ -57,6 +59,7 @@ def update_themes(
     labelled.select("document", "theme", "weight", "time").write_parquet(out / "document_themes.parquet")
     _examples(labelled[sampled], themes, sample, corpus.path).write_parquet(out / "theme_examples.parquet")
     replaced = previous.record.replaced if previous and not plan.afresh else corpus.record.replaced
+    record = record.replace(erased=corpus.record.erased)
     return write_themes(out, themes, record.replace(added=len(new), rows=stored.shape[0], replaced=replaced), previous)
 
 
@@ -84,7 +87,8 @@ def _examples(labelled: pl.DataFrame, themes: Themes, counts: csr_array, corpus:
     best = typical.drop_nulls("theme").sort("theme", "typical", "row", descending=[False, True, False])
     best = best.group_by("theme", maintain_order=True).head(4 * _EXAMPLES)
     texts = scan(parts(corpus), row_index_name="row").filter(pl.col("row").is_in(best["row"].implode()))
-    excerpt = pl.col("text").str.head(4 * _EXCERPT).str.replace_all(r"\s+", " ").str.head(_EXCERPT)
+    excerpt = pl.col("text").str.head(4 * _EXCERPT).str.replace_all(r"\s+", " ")
     excerpts = texts.select("row", excerpt).collect()
+    excerpts = excerpts.with_columns(map_distinct(excerpts["text"], masked, pl.String).str.head(_EXCERPT))
     distinct = best.join(excerpts, on="row", maintain_order="left").unique("text", keep="first", maintain_order=True)
     return distinct.group_by("theme", maintain_order=True).head(_EXAMPLES).select("theme", "document", "weight", "text")

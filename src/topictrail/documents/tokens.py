@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from topictrail.errors import InputError
-from topictrail.events.privacy import PERSONAL
+from topictrail.events.privacy import EMAIL_ADDRESS
 from topictrail.readers.distinct import factorise
 
 _COMMON_LANGUAGES = "en de fr es it pt nl sv da no fi pl cs ro hu tr ru uk el ar fa he hi id vi ja zh ko th"
@@ -50,7 +50,7 @@ def words(chunk: str) -> list[str]:
         return []
     text = unicodedata.normalize("NFKC", chunk).casefold().replace("’", "'")
     if "@" in text or "://" in text:
-        text = re.sub(rf"{PERSONAL}|https?://[!-~]+", " ", text)
+        text = EMAIL_ADDRESS.sub(" ", re.sub(r"https?://[!-~]+", " ", text))
     found = _WORD.findall(text)
     if not text.isascii() and _UNSPACED.search(text):
         found = [word for run in found for word in _segment(run) if not word.isdigit()]

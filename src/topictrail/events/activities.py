@@ -9,7 +9,7 @@ from urllib.parse import unquote_plus
 import polars as pl
 
 from topictrail import limits
-from topictrail.events.privacy import PERSONAL
+from topictrail.events.privacy import EMAIL_ADDRESS
 from topictrail.events.schema import PAGE_FIELDS
 from topictrail.readers.distinct import map_distinct
 
@@ -60,6 +60,12 @@ def activity_rows(pages: pl.DataFrame, url_encoding: str, tracking: Sequence[str
     place = pl.int_range(pl.len())
     first = pl.when(pl.col("page").is_first_distinct()).then(place).forward_fill()
     return rows.filter(place - first < limits.ACTIVITIES_IN_AN_EVENT)
+
+
+def merchandise(pages: pl.DataFrame) -> pl.Series:
+    """Return the activities that come from the pages' items, categories and brands."""
+    fields = ((name, value) for name in ("item", "category", "brand") for value in pages[name].drop_nulls().unique())
+    return pl.Series([activity for field in fields for activity in _from_field(*field)], dtype=pl.String)
 
 
 def search_phrase(url: str | None, query: str | None, url_encoding: str) -> str | None:
@@ -123,7 +129,7 @@ def _decoded(text: str, url_encoding: str) -> str:
 
 def _normal(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).casefold()
-    return " ".join((re.sub(PERSONAL, "", text) if "@" in text else text).replace("<obfuscated>", "").split())
+    return " ".join((EMAIL_ADDRESS.sub("", text) if "@" in text else text).replace("<obfuscated>", "").split())
 
 
 def _is_activity(text: str) -> bool:

@@ -1,14 +1,22 @@
-"""Take secrets, addresses and tracking out of URLs before they are stored."""
+"""Take secrets, addresses and tracking out of URLs before they are stored, and out of texts before they are quoted.
+
+What these patterns miss is still never published, since few visitors share it: see `shop/common_activities.py`.
+"""
+
+import re
 
 import polars as pl
 
-_PRIVATE_PARAMETERS = (
-    r"[\w.%\[\]-]*(?:token|secret|passw|pwd|e-?mail|sess|signature|csrf|xsrf|nonce|credential|address|x-amz-"
+_PRIVATE_WORDS = (
+    r"token|secret|passw|pwd|sess|signature|csrf|xsrf|nonce|credential|x-amz-"
     r"|(?:api|access|auth|reset|verif[a-z]*|activation|confirm[a-z]*|licen[sc]e|security|login)[-_]?(?:key|code|id)"
-    r"|phone_?n|(?:billing|shipping|user|customer|contact)(?:[-_.\[]|%5b)?(?:phone|tel)|card_?n|cvv|iban"
-    r"|(?:first|last|full|user|sur)[-_]?name)[\w.%\[\]-]*"
-    r"|auth|authorization|key|sig|hash|hmac|code|otp|pin|pass|pw|jwt|ticket|state|sid|oscsid|zenid|cfid"
-    r"|user|login|mail|tel|phone|mobile|ip|street|zip|postcode|postal_?code|dob|card|cc|ssn|invite|reset"
+    r"|e-?mail|address|phone_?n|card_?n|cvv|iban|(?:first|last|full|user|sur)[-_]?name"
+    r"|(?:billing|shipping|user|customer|contact)(?:[-_.\[]|%5b)?(?:phone|tel)"
+)
+"""A parameter is private if its name holds one of these, or is one of the next."""
+_PRIVATE_NAMES = (
+    "auth|authorization|key|sig|hash|hmac|code|otp|pin|pass|pw|jwt|ticket|state|sid|oscsid|zenid|cfid"
+    "|user|login|mail|tel|phone|mobile|ip|street|zip|postcode|postal_?code|dob|card|cc|ssn|invite|reset"
 )
 _TRACKING_PARAMETERS = {
     "Google": r"(?:utm|gad|_ga)_[a-z_]*|_g[al]|gclsrc|[gw]braid|srsltid",
@@ -20,7 +28,8 @@ _TRACKING_PARAMETERS = {
     "ways back": r"next|continue|back|url|(?:return|redirect)[-_]?(?:to|ur[il])?",
 }
 """The well-known ones. `tracking_parameters` finds the others from how their values are used."""
-_UNWANTED = f"(?:{'|'.join([_PRIVATE_PARAMETERS, *_TRACKING_PARAMETERS.values()])})"
+_NAME = r"[\w.%\[\]-]*"
+_UNWANTED = f"(?:{_NAME}(?:{_PRIVATE_WORDS}){_NAME}|{_PRIVATE_NAMES}|{'|'.join(_TRACKING_PARAMETERS.values())})"
 _AT = "(?:@|%(?:25)*40)"
 _COLON = "(?::|%3a)"
 _IPV6 = (
@@ -28,6 +37,12 @@ _IPV6 = (
     rf"|[0-9a-f]{{4}}(?:{_COLON}[0-9a-f]{{1,4}})*{_COLON}(?:{_COLON}[0-9a-f]{{1,4}})+"
 )
 PERSONAL = rf"(?i)[\w.%+-]+{_AT}[\w%-]+(?:(?:\.|%2e)[\w-]+)+|(?:\d{{1,3}}\.){{3}}\d{{1,3}}|{_IPV6}"
+EMAIL_ADDRESS = re.compile(r"(?<![\w.%+-])[\w.%+-]++@[\w%-]++(?:\.[\w-]++)+")
+"""For Python's engine, which would take quadratic time over `PERSONAL`."""
+_LONG_NUMBER = re.compile(r"(?<![\w.,])[+(]{0,2}\d(?:[ ()./\u2010-\u2015-]{0,3}\d){6,}")
+_DATE_OR_AMOUNT = re.compile(
+    r"\d{4}-\d\d-\d\d(?: \d\d)?|\d\d?[./-]\d\d?[./-]\d{4}(?: \d\d)?|(?:19|20)\d\d\W(?:19|20)\d\d|\d+\.\d\d"
+)
 _SCRUBS = [
     # Each match is replaced by its first group. Fragments go, unless they are a single-page shop's route.
     r"()#(?:[^/!].*)?$",
@@ -53,3 +68,9 @@ def scrub(urls: pl.Series) -> pl.Series:
     for pattern in _SCRUBS:
         cleaned = cleaned.str.replace_all(pattern, "${1}")
     return urls.clone().scatter(dirty.arg_true(), cleaned)
+
+
+def masked(text: str) -> str:
+    """Return a text without its e-mail addresses, and without phone, card and other numbers of seven digits or more."""
+    text = EMAIL_ADDRESS.sub("[e-mail address]", text)
+    return _LONG_NUMBER.sub(lambda number: number[0] if _DATE_OR_AMOUNT.fullmatch(number[0]) else "[number]", text)

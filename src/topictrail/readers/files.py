@@ -5,6 +5,7 @@ import lzma
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -22,6 +23,7 @@ except ImportError:  # Before Python 3.14.
     from backports.zstd import ZstdError
 
 BLOCK_BYTES = 24 * 1024**2
+BLOCK_LINES = 250_000
 _DAMAGE: tuple[Any, ...] = (EOFError, OSError, zlib.error, lzma.LZMAError, IsalError, ZstdError)
 
 
@@ -77,9 +79,9 @@ def decoded(path: Path, pieces: Iterable[bytes], encoding: str, errors: str = "s
 
 
 def blocks(pieces: Iterable[str]) -> Iterator[Block]:
-    """One block a piece, and one more for a last line that has no line break."""
+    """Yield one block a piece, or several if its lines are short, and one more for a last unended line."""
     carried, line = "", 1
-    for piece in pieces:
+    for piece in chain.from_iterable(map(_with_few_lines, pieces)):
         if "\n" not in piece:  # Old Macs end lines with a carriage return alone.
             piece = piece[:-1].replace("\r", "\n") + piece[-1:]
         end = piece.rfind("\n") + 1
@@ -89,3 +91,12 @@ def blocks(pieces: Iterable[str]) -> Iterator[Block]:
         carried = (piece[end:] if end else carried + piece)[: limits.TABLE_LINE_BYTES + 1]
     if carried:
         yield Block(carried, line)
+
+
+def _with_few_lines(piece: str) -> Iterator[str]:
+    """Halve a text until each part has few enough lines, since it is rows and not bytes that take the memory."""
+    if max(piece.count("\n"), piece.count("\r")) <= BLOCK_LINES:
+        yield piece
+    else:
+        for half in (piece[: len(piece) // 2], piece[len(piece) // 2 :]):
+            yield from _with_few_lines(half)

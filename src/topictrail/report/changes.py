@@ -29,7 +29,9 @@ class ChoiceTable(NamedTuple):
 def change_sentences(release: Release) -> Iterator[str]:
     summary = release.summary
     if not (since := summary.since):
-        yield "This is the first release."
+        yield (
+            "This is the first release." if summary.release <= 1 else "There is no whole release to compare this with."
+        )
         return
     counts = (counted(getattr(since, name), name, "+") for name in ("rows", *summary.counted))
     yield f"Since release {since.release}: {', '.join(counts)}."

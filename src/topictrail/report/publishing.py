@@ -7,12 +7,15 @@ from pathlib import Path
 
 import polars as pl
 
+from topictrail.events.privacy import masked
+from topictrail.readers.distinct import map_distinct
 from topictrail.report.artifacts import describe_artifacts
 from topictrail.report.page import render_report
 from topictrail.settings import DocumentSettings, ShopSettings
 from topictrail.topics.matching import topic_moves
 from topictrail.workspace.atomic import link, new_folder, remove, replacing
 from topictrail.workspace.cache import code_hash, hash_of
+from topictrail.workspace.damage import damage_error
 from topictrail.workspace.files import rewrite
 from topictrail.workspace.folder import Names, Workspace
 from topictrail.workspace.release import DOCUMENT_STORE, TOPIC_MODELS, Draft, Release, State
@@ -30,7 +33,7 @@ def state_of(
     latest, newest = workspace.latest(), workspace.newest()
     earlier = latest.state.remaining_inputs if latest else []
     taken = newest.state.next_ids if newest else {}
-    filled = [source for source in draft.store.sources if source.length]
+    filled = [each.replace(retired=[], expired=0) for each in draft.store.sources if each.length]
     return State(
         settings=settings,
         inputs=list(dict.fromkeys([*earlier, *inputs])),
@@ -42,12 +45,15 @@ def state_of(
         },
         content_hash=hash_of([code_hash(), draft, filled, settings, workspace.read(Names)]),
         cache=[path.name for path in used],
+        tables={name: len(parts) for name, parts in draft.tables.items()}
+        | dict.fromkeys(["topic_moves", "theme_shares"], 1),
     )
 
 
 def publish(workspace: Workspace, draft: Draft, state: State) -> Release:
     """Write the tables, summary and report, then switch `latest` to them."""
     started, latest, path = time.perf_counter(), workspace.latest(), workspace.next_release()
+    latest = None if latest and latest.damaged_file() else latest
     summary = _stamped(draft.summary, path).replace(since=_since(latest, draft, state) if latest else None)
     with new_folder(path) as folder:
         for name, results in draft.tables.items():
@@ -57,7 +63,7 @@ def publish(workspace: Workspace, draft: Draft, state: State) -> Release:
         for name, model in draft.models.items():
             link(model.path, folder / "models" / name)
         state.save(folder / "state.json")
-        refitted = [topic for topic in summary.topics if TOPIC_MODELS[topic] in summary.refits]
+        refitted = [topic for topic in summary.topics if latest and TOPIC_MODELS[topic] in summary.refits]
         topic_moves(latest, Release(folder), refitted).write_parquet(folder / "topic_moves.parquet")
         _add_theme_shares(Release(folder))
         write_report(workspace, folder, summary)
@@ -73,6 +79,8 @@ def republish(workspace: Workspace) -> Release:
     """Publish the latest results again, under the current names, as a release of their own."""
     latest, newest, path = workspace.published(), workspace.newest(), workspace.next_release()
     assert newest
+    if damaged := latest.damaged_file():
+        raise damage_error(damaged)
     with replacing(path) as folder:
         link(latest.path, folder)
         # After a rollback, the newest release is the one that knows everything that has been read.
@@ -93,6 +101,11 @@ def write_report(workspace: Workspace, folder: Path, summary: Summary) -> None:
     summary.save(folder / "summary.json")
     for topic in summary.topics:
         _apply_names(release, topic, getattr(workspace.read(Names), topic))
+    if "theme_examples" in release.tables:  # A model that stands may be older than the masking.
+        examples = release.table("theme_examples")
+        rewrite(
+            folder / "theme_examples.parquet", examples.with_columns(map_distinct(examples["text"], masked, pl.String))
+        )
     describe_artifacts(release).save(folder / "artifacts.json")
     with replacing(folder / "report.html") as report:
         report.write_text(render_report(release), "utf-8")

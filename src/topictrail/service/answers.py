@@ -22,6 +22,7 @@ from topictrail.shop.pages import Pages
 from topictrail.shop.sessions import cut_sessions
 from topictrail.shop.sorted_events import SortedEvents
 from topictrail.topics.themes import Themes, ThemesRecord
+from topictrail.workspace.damage import damage_error
 from topictrail.workspace.release import Release
 from topictrail.workspace.summary import RANK_SUFFIXES
 
@@ -38,6 +39,8 @@ class Answers:
 class ScoreAnswers:
     def __init__(self, release: Release, settings: ShopSettings) -> None:
         self._release, self._settings = release.number, settings
+        if damaged := release.damaged_model("predictor"):
+            raise damage_error(damaged)
         self._predictor = Predictor.load(release.model_path("predictor"))
         self._catalogue = Catalogue(release.table("catalogue"))
         self._intent_names = dict(release.table("intents").select("intent", "name").rows())
@@ -49,7 +52,13 @@ class ScoreAnswers:
         """Score posted events. They go through the same functions as the rows of a file."""
         settings = self._settings
         posted = pl.DataFrame([vars(event) for event in visit.events], dict.fromkeys(Event.model_fields, pl.String))
-        posted = posted.with_columns(user=pl.lit("visitor"))
+        users, devices = (posted[name].drop_nulls().n_unique() for name in ("user_id", "device_id"))
+        if (users or devices) > 1:
+            raise InputError(
+                f"These events have more than one {'user_id' if users else 'device_id'}. Post one visitor's."
+            )
+        # No score depends on what an order was worth.
+        posted = posted.drop("device_id", "revenue", "price", "quantity").with_columns(user_id=pl.lit("visitor"))
         (rows,) = event_rows(frame_table(posted, "events", EVENTS), settings)
         batch, _ = normalise(rows, settings, key=b"")
         for line, reason in batch.dropped.rows():

@@ -17,6 +17,7 @@ from topictrail.errors import InputError
 from topictrail.service.answers import Answers, ScoreAnswers
 from topictrail.service.gate import Gate, is_loopback
 from topictrail.service.schema import Document, Health, NearestThemes, Score, Visit, VisitorScore
+from topictrail.upkeep.repair import open_workspace
 from topictrail.workspace.folder import Workspace
 
 _SECONDS_BETWEEN_LOOKS = 0.5
@@ -31,7 +32,8 @@ def create_app(workspace: Workspace, token: str | None = None) -> FastAPI:
         while True:
             await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
             try:
-                if (latest := workspace.published()) != current.release:
+                latest = await asyncio.to_thread(lambda: open_workspace(workspace.path).published())
+                if latest != current.release:
                     current = await asyncio.to_thread(Answers, latest)
             except Exception as error:
                 logging.getLogger(__name__).warning("Still serving release %s: %s", current.release.number, error)

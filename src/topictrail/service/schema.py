@@ -14,7 +14,7 @@ Time = Annotated[str, Field(max_length=100, examples=["2026-03-01T10:00:00Z"])]
 class Event(BaseModel):
     """A row of an event table, which is read as a file's would be."""
 
-    model_config = ConfigDict(coerce_numbers_to_str=True)
+    model_config = ConfigDict(coerce_numbers_to_str=True, extra="forbid")
 
     timestamp: Time
     event: Text = "view"
@@ -23,18 +23,26 @@ class Event(BaseModel):
     category: Text = None
     brand: Text = None
     query: Text = None
+    user_id: Text = None
+    device_id: Text = None
+    order_id: Text = None
+    revenue: Text = None
+    price: Text = None
+    quantity: Text = None
 
 
 class Visit(BaseModel):
     """One visitor's events, in any order. They are scored as of the last, or as of `as_of`."""
 
-    model_config = ConfigDict(coerce_numbers_to_str=True)
+    model_config = ConfigDict(coerce_numbers_to_str=True, extra="forbid")
 
     events: Annotated[list[Event], Field(min_length=1, max_length=limits.EVENTS_IN_A_REQUEST)]
     as_of: Time | None = None
 
 
 class Document(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
     text: str
 
 

@@ -9,6 +9,7 @@ import polars as pl
 
 from topictrail.errors import InputError
 from topictrail.events.urls import ORIGIN
+from topictrail.readers.distinct import map_distinct
 from topictrail.readers.tables.columns import CATALOGUE
 from topictrail.readers.tables.table import Table, open_table
 from topictrail.settings import TableSettings
@@ -16,18 +17,22 @@ from topictrail.settings import TableSettings
 _SCHEMA = {"item": pl.String, "url": pl.String, "category": pl.String}
 _MOST_PATTERNS = 2000
 _REGEX = re.compile(r"[\^$\\(\[|]|\.[*+]")
-_NO_ID = r"[?&](?![^=&]*(?:id|sku|product|item|variant|code)=|p=)[^=&]*=\d+(?=&|$)"
-"""A number under another name, such as a page's, is no item."""
+_ID_KEYS = ("id", "sku", "product", "item", "variant", "code")
+_DEEPEST_PATH = 20
 
 
 def read_catalogue(out: Path, path: Path | None, signature: str | None, settings: TableSettings) -> None:
     """Read the catalogue, if there is one. The file's `signature` stands for its content in the cache key."""
     table = _entries(open_table(path, CATALOGUE, settings)) if path else pl.DataFrame(schema=_SCHEMA)
-    try:
-        if len(Catalogue(table).patterns) > _MOST_PATTERNS:
-            raise InputError(f"{path}: over {_MOST_PATTERNS:,} URL patterns. Plain paths and items have no limit.")
-    except re.error as error:
-        raise InputError(f"{path}: the URL pattern {error.pattern!r} is not a regular expression ({error}).") from None
+    patterns = Catalogue(table).patterns
+    if len(patterns) > _MOST_PATTERNS:
+        raise InputError(f"{path}: over {_MOST_PATTERNS:,} URL patterns. Plain paths and items have no limit.")
+    for pattern, _ in patterns:
+        try:
+            pl.Series([""]).str.contains(pattern)
+        except pl.exceptions.PolarsError as error:
+            cause = next((line for line in str(error).splitlines() if line.startswith("error")), "error")
+            raise InputError(f"{path}: the URL pattern {pattern[4:]!r} cannot be used ({cause}).") from None
     table.write_parquet(out / "catalogue.parquet")
 
 
@@ -61,7 +66,7 @@ class Catalogue:
     def __init__(self, table: pl.DataFrame) -> None:
         self.items: dict[str, str] = {}
         self.paths: dict[str, str] = {}
-        self.patterns: list[tuple[re.Pattern[str], str]] = []
+        self.patterns: list[tuple[str, str]] = []
         urls = set()
         for item, url, category in table.iter_rows():
             if item:
@@ -70,34 +75,48 @@ class Catalogue:
                 continue
             urls.add(url)
             if url and _REGEX.search(url):
-                self.patterns.append((re.compile(url, re.IGNORECASE), category))
+                self.patterns.append((f"(?i){url}", category))
             elif url and "*" in url:
-                self.patterns.append((re.compile(".*".join(map(re.escape, _plain(url).split("*")))), category))
+                self.patterns.append(("(?i)" + ".*".join(map(pl.escape_regex, _plain(url).split("*"))), category))
             elif url:
                 self.paths.setdefault(_plain(url).strip("/"), category)
 
-    def category(self, url: str | None, item: str | None, alias: str | None) -> str | None:
-        # Shopify and WooCommerce write a variant's name as "Product - Variant".
-        for name in filter(None, (item, alias, (alias or "").rpartition(" - ")[0])):
-            if found := self.items.get(name.casefold()):
-                return found
-        if not url:
-            return None
-        plain = _plain(url)
-        segments = plain.partition("?")[0].strip("/").split("/")
-        paths = [plain.strip("/"), *("/".join(segments[:end]) for end in range(len(segments), 0, -1))]
-        by_path = (self.paths.get(path) for path in paths)
-        by_pattern = (category for pattern, category in self.patterns if pattern.search(plain))
-        by_item = (self.items.get(piece) for piece in reversed(re.split(r"[/?&=]", re.sub(_NO_ID, "", plain))))
-        return next((found for search in (by_path, by_pattern, by_item) for found in search if found), None)
+    @classmethod
+    def empty(cls) -> "Catalogue":
+        return cls(pl.DataFrame(schema=_SCHEMA))
 
     def fill(self, urls: pl.Series, items: pl.Series, aliases: pl.Series, categories: pl.Series) -> pl.Series:
-        """Return `categories`, with the missing ones looked up."""
+        """Return `categories`, with the missing ones looked up: by item, path, pattern, or an item in the URL."""
         if not (self.items or self.paths or self.patterns):
             return categories
         missing = categories.is_null().arg_true()
-        found = list(map(self.category, *(own.gather(missing).to_list() for own in (urls, items, aliases))))
-        return categories.clone().scatter(missing, pl.Series(found, dtype=pl.String))
+        plain = map_distinct(urls.gather(missing), _plain, pl.String)
+        by_item = list(map(self._by_item, items.gather(missing).to_list(), aliases.gather(missing).to_list()))
+        # Polars' engine takes linear time, whatever the pattern and the URL.
+        by_pattern = (
+            pl.when(pl.lit(plain).str.contains(pattern)).then(pl.lit(name)) for pattern, name in self.patterns
+        )
+        by_path, by_piece = (map_distinct(plain, find, pl.String) for find in (self._by_path, self._by_piece))
+        found = pl.select(pl.coalesce(pl.Series(by_item, dtype=pl.String), by_path, *by_pattern, by_piece))
+        return categories.clone().scatter(missing, found.to_series())
+
+    def _by_item(self, item: str | None, alias: str | None) -> str | None:
+        # Shopify and WooCommerce write a variant's name as "Product - Variant".
+        names = filter(None, (item, alias, (alias or "").rpartition(" - ")[0]))
+        return next(filter(None, (self.items.get(name.casefold()) for name in names)), None)
+
+    def _by_path(self, url: str) -> str | None:
+        segments = url.partition("?")[0].strip("/").split("/", _DEEPEST_PATH)
+        paths = [url.strip("/"), *("/".join(segments[:end]) for end in range(len(segments), 0, -1))]
+        return next(filter(None, map(self.paths.get, paths)), None)
+
+    def _by_piece(self, url: str) -> str | None:
+        # A number under another name, such as a page's, is no item.
+        pairs = (piece.rpartition("=") for piece in reversed(re.split("[/?&]", url)))
+        values = (
+            value for key, _, value in pairs if not (key and value.isdecimal()) or key == "p" or key.endswith(_ID_KEYS)
+        )
+        return next(filter(None, map(self.items.get, values)), None)
 
 
 def _plain(url: str) -> str:

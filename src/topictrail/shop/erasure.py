@@ -1,41 +1,109 @@
 """Take forgotten visitors out of batches, whether those are being read for the first time or are already stored."""
 
-from functools import partial
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 import polars as pl
 
 from topictrail.events.identity import spellings
-from topictrail.workspace.batches import Tables, kept_rows, revised_batch, without_rows
-from topictrail.workspace.folder import Forgotten, Workspace
-from topictrail.workspace.store import Batch
+from topictrail.shop.filed_orders import comparable
+from topictrail.shop.logins import SECONDS_TO_GET_A_COOKIE
+from topictrail.workspace.batches import Tables, kept_rows, without_rows
+from topictrail.workspace.folder import ForgottenIds, Workspace
+
+_PREFIXES = {"visitors": "", "orders": "order:", "requests": "request:"}
 
 
-def without_forgotten(tables: Tables, workspace: Workspace) -> Tables:
-    """Return a batch's tables, with the rows of forgotten visitors, devices and orders moved to `dropped`."""
-    forgotten = set(workspace.read(Forgotten).fingerprints)
-    if not forgotten:
-        return tables
+@dataclass
+class Traces:
+    """The ids under which a workspace knows some people."""
 
-    def among_forgotten(ids: pl.Series, prefix: str = "") -> pl.Series:
-        own = ids.drop_nulls().unique().to_list()
-        texts = own if prefix else spellings(own)
-        marks = workspace.fingerprints([prefix + text for text in texts])
-        erased = [text for text, mark in zip(texts, marks, strict=True) if mark in forgotten]
-        return ids.is_in(pl.Series(erased if prefix else spellings(erased), dtype=pl.String).implode()).fill_null(False)
+    visitors: set[str] = field(default_factory=set)
+    """With the devices that they have logged in on, and their browsers' other cookies."""
+    orders: set[str] = field(default_factory=set)
+    requests: set[str] = field(default_factory=set)
+    """A pseudonym and ten minutes, in which one of them had no cookie yet. Others may share the pseudonym."""
 
-    def theirs(rows: pl.DataFrame) -> pl.Series:
-        return among_forgotten(rows["visitor"]) | ("order_id" in rows and among_forgotten(rows["order_id"], "order:"))
+    def marks(self, forgotten: ForgottenIds) -> set[str]:
+        return {mark for kind, prefix in _PREFIXES.items() for mark in forgotten.marks(getattr(self, kind), prefix)}
 
-    result = dict(without_rows(tables, theirs(kept_rows(tables)), "forgotten"))
-    result |= {name: result[name].filter(~theirs(result[name])) for name in {"refunds", "new_cookies"} & set(result)}
-    if "events" in result:
-        # Someone else who logged in on a forgotten device stays, without the link to it.
-        devices = result["events"]["device"]
-        result["events"] = result["events"].with_columns(devices.set(among_forgotten(devices), None))
-    return result
+    def recognise(self, tables: Tables, forgotten: ForgottenIds) -> None:
+        """Add the ids in a batch that have been forgotten."""
+        self.visitors |= set(spellings(forgotten.among(spellings(_distinct(tables, "visitor", "device")))))
+        written = pl.Series(_distinct(tables, "order_id", "other_id"), dtype=pl.String)
+        self.add_orders(forgotten.among([*written, *_comparable(written)], _PREFIXES["orders"]))
+        if "events" in tables:
+            weak = tables["events"].filter(pl.col("visitor").str.contains("^[0-9a-f]{16}$"))
+            self.requests |= set(forgotten.among(weak.select(_request("visitor")).to_series().unique(), "request:"))
+
+    def follow(self, tables: Tables) -> None:
+        """Add the devices, cookies, first requests and filed orders that a batch shows to be theirs too."""
+        if "events" in tables:
+            self.visitors |= set(tables["events"].filter(self._is_theirs("visitor"))["device"].drop_nulls())
+        if (cookies := tables.get("new_cookies")) is not None:
+            theirs = cookies.filter(self._is_theirs("visitor") | self._is_theirs("other_cookie"))
+            self.visitors |= {*theirs["visitor"], *theirs["other_cookie"].drop_nulls()}
+            self.requests |= {*theirs.select(_request("pseudonym")).to_series()}
+            self.requests |= {*theirs.select(_request("pseudonym", earlier=1)).to_series()}
+        if "orders" in tables:
+            self.add_orders(_distinct({"orders": tables["orders"].filter(self._is_theirs("visitor"))}, "order_id"))
+
+    def add_orders(self, ids: Iterable[str]) -> None:
+        self.orders |= set(_comparable(pl.Series(list(ids), dtype=pl.String)))
+
+    def is_their_order(self, column: str) -> pl.Expr:
+        return comparable(pl.col(column)).is_in(_listed(self.orders)).fill_null(False)
+
+    def in_rows(self, tables: Tables) -> pl.Series:
+        """Mark their rows among those that a batch keeps."""
+        if "orders" in tables:
+            return tables["orders"].select(self._is_theirs("visitor") | self.is_their_order("order_id")).to_series()
+        purchases = tables["purchases"].filter(self.is_their_order("order_id"))["purchase"]
+        pages = tables["pages"]["purchase"].is_in(purchases.implode()).fill_null(False)
+        is_first_request = _request("visitor").is_in(_listed(self.requests)) if self.requests else False
+        marked = tables["events"].select(self._is_theirs("visitor") | is_first_request).to_series()
+        return marked | pages.gather(tables["events"]["page"])
+
+    def without(self, tables: Tables) -> Tables:
+        """Return a batch's tables with their rows moved to `dropped`, and nothing that points to them."""
+        unwanted = self.in_rows(tables)
+        result = dict(without_rows(tables, unwanted, "forgotten") if unwanted.any() else tables)
+        if "events" in result:
+            # Someone else who logged in on a forgotten device stays, without the link to it.
+            result["events"] = kept_rows(result).with_columns(pl.when(~self._is_theirs("device")).then("device"))
+        if "refunds" in result:
+            result["refunds"] = result["refunds"].filter(~self._is_theirs("visitor"), ~self.is_their_order("order_id"))
+        if "new_cookies" in result:
+            result["new_cookies"] = result["new_cookies"].filter(~self._is_theirs("visitor"))
+        return result
+
+    def _is_theirs(self, column: str) -> pl.Expr:
+        return pl.col(column).is_in(_listed(self.visitors)).fill_null(False)
 
 
-def cleaned_batch(workspace: Workspace, batch: Batch) -> Batch:
-    """Store a batch again without forgotten visitors."""
-    clean = partial(without_forgotten, workspace=workspace)
-    return revised_batch(workspace.store, batch, clean, workspace.read(Forgotten))
+def without_forgotten(tables: Tables, workspace: Workspace) -> tuple[Tables, list[str]]:
+    """Return a new batch without forgotten visitors, and fingerprints of any more ids that it shows are theirs."""
+    forgotten, traces = workspace.forgotten(), Traces()
+    if not forgotten.fingerprints:
+        return tables, []
+    traces.recognise(tables, forgotten)
+    recognised = traces.marks(forgotten)
+    traces.follow(tables)
+    return traces.without(tables), sorted(traces.marks(forgotten) - recognised)
+
+
+def _distinct(tables: Tables, *columns: str) -> list[str]:
+    found = (table[name].drop_nulls().unique() for table in tables.values() for name in columns if name in table)
+    return [text for values in found for text in values.to_list()]
+
+
+def _comparable(ids: pl.Series) -> pl.Series:
+    return pl.select(comparable(pl.lit(ids))).to_series()
+
+
+def _listed(ids: set[str]) -> pl.Series:
+    return pl.Series(list(ids), dtype=pl.String).implode()
+
+
+def _request(pseudonym: str, earlier: int = 0) -> pl.Expr:
+    return pl.format("{}@{}", pseudonym, pl.col("time").dt.epoch("s") // SECONDS_TO_GET_A_COOKIE - earlier)

@@ -1,7 +1,6 @@
 """Decide which files need reading, and bring the store's list of files up to date."""
 
 from collections.abc import Sequence
-from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
@@ -10,10 +9,14 @@ from topictrail.readers.logs.formats import COMBINED
 from topictrail.readers.logs.recognition import OWN_FORMAT
 from topictrail.readers.paths import find_files, signature
 from topictrail.settings import ShopSettings
+from topictrail.shop.bundles import in_bundles, read_alone, read_bundle
+from topictrail.shop.history import with_whole_history, within_history
 from topictrail.shop.parsing import InputFile, ReadResult, read_files, reader_hash
 from topictrail.shop.stale import in_zone, without_repeats
 from topictrail.shop.versions import overwritten
+from topictrail.workspace.batches import is_whole_batch
 from topictrail.workspace.cache import Runner
+from topictrail.workspace.damage import damage_error
 from topictrail.workspace.folder import Workspace
 from topictrail.workspace.store import Source, Store
 
@@ -36,15 +39,40 @@ def input_files(inputs: list[str], settings: ShopSettings, read_before: Sequence
     return [InputFile(path, "events") for path in events] + [InputFile(path, "orders") for path in orders]
 
 
-def ingest(run: Runner, workspace: Workspace, files: list[InputFile], known: Store, settings: ShopSettings) -> Store:
-    """Read what is new in the files, and return the `known` store with that added."""
-    pending = _needing_reading(files, known, reader_hash(settings))
-    results = run.distribute(read_files, [partial(read_files, file, workspace, known, settings) for file in pending])
+def ingest(
+    run: Runner, workspace: Workspace, files: list[InputFile], known: Store, settings: ShopSettings, force: bool = False
+) -> Store:
+    """Read what is new in the files, and return the `known` store with that added.
+
+    The file of a damaged batch is read again. If it is gone, that is an error, unless `force` gives up its rows.
+    """
+    known, damaged = _without_damage(with_whole_history(known, workspace.store), workspace)
+    alone, bundles = in_bundles(_needing_reading(files, known, reader_hash(settings)), known)
+    calls = [partial(read_alone, [file], workspace, known, settings) for file in alone]
+    calls += [partial(read_bundle, bundle, workspace, known, settings) for bundle in bundles]
+    results = [result for some in run.distribute(read_files, calls) for result in some]
     fresh = [result.source for result in results if result.source]
     _refuse_unused_format(fresh, known, settings)
-    store = _with_stale_in_step(_with_results(known, results), fresh, workspace, settings)
-    store = _within_history(_without_overwritten(store, known, results, workspace), settings.history_days)
+    store = _with_results(known, results)
+    for source in store.sources:
+        if source.digest in damaged and not source.reader_hash and not force:
+            remedy = f"Its rows came from {source.name}. Give that file again, or go on without them with --force."
+            raise damage_error(damaged[source.digest], remedy)
+    store = _with_stale_in_step(store, fresh, workspace, settings)
+    store = within_history(_without_overwritten(store, known, results, workspace), settings.history_days)
     return store if settings.orders else _without_orders(store)
+
+
+def _without_damage(store: Store, workspace: Workspace) -> tuple[Store, dict[str, Path]]:
+    """Take out the damaged batches, and mark their sources for reading again. Also returns a batch of each source."""
+    sources, damaged = [], {}
+    for source in store.sources:
+        whole = [batch for batch in source.batches if is_whole_batch(workspace.store, batch, source.role)]
+        for batch in source.batches if len(whole) < len(source.batches) else ():
+            if batch not in whole:
+                damaged[source.digest] = workspace.store / batch.key
+        sources.append(source.replace(batches=whole, reader_hash="") if source.digest in damaged else source)
+    return store.replace(sources=sources), damaged
 
 
 def _refuse_unused_format(fresh: list[Source], known: Store, settings: ShopSettings) -> None:
@@ -88,6 +116,14 @@ def _with_results(store: Store, results: list[ReadResult]) -> Store:
         else:
             sources[digest] = source.replace(run=this_run)
     grown = {digest for source in fresh.values() for digest in source.earlier}
+    bundled = {member.digest for source in fresh.values() for member in source.members}
+    grown |= bundled
+    for digest, source in sources.items():
+        if source.members and digest not in fresh:
+            # An old bundle no longer answers for the members that have been read again.
+            left = [m._replace(digest="") if m.digest in bundled or m.digest in fresh else m for m in source.members]
+            sources[digest] = source.replace(members=left)
+            grown |= {digest} if not any(member.digest for member in left) else set()
     # A table may be put back as it was before it grew, and is then a source of its own again.
     lineage = {
         digest: [old for old in source.earlier if old in grown or old not in fresh][-_EARLIER_DIGESTS:]
@@ -124,18 +160,6 @@ def _without_overwritten(store: Store, known: Store, results: list[ReadResult], 
             if was_here and old.role == new.role and (left := sources[old.digest]):
                 sources[old.digest] = overwritten(left, new, workspace.store)
     return store.replace(sources=list(filter(None, sources.values())))
-
-
-def _within_history(store: Store, history_days: int | None) -> Store:
-    """Drop the batches that lie wholly before the history window."""
-    if history_days is None or (end := store.end) is None:
-        return store
-    start, sources = end - timedelta(history_days), []
-    for source in store.sources:
-        old = [batch for batch in source.batches if batch.last and batch.last < start and source.role == "events"]
-        rows = source.expired + sum(batch.kept + sum(batch.dropped.values()) for batch in old)
-        sources.append(source.replace(batches=[batch for batch in source.batches if batch not in old], expired=rows))
-    return store.replace(sources=sources)
 
 
 def _without_orders(store: Store) -> Store:

@@ -15,8 +15,6 @@ from topictrail.workspace.cache import TaskResult
 from topictrail.workspace.files import read, scan
 
 _FREQUENT = 5
-_LEAST_VISITORS = 3
-"""What only one or two people typed may be personal, and is no pattern."""
 _MOST_PHRASES = 5000
 
 
@@ -58,7 +56,7 @@ def _with_themes(steps: pl.DataFrame, labels: TaskResult[None]) -> pl.DataFrame:
     return sessions.select("session", themes.gather(sessions["session_number"])).drop_nulls()
 
 
-def count_searches(out: Path, shop: Shop, url_encoding: str) -> None:
+def count_searches(out: Path, shop: Shop, url_encoding: str, least_visitors: int) -> None:
     """List each `search` with its `visitors`, and the `buyers` among them who bought anything afterwards."""
     described = Pages.load(shop.pages).columns("url", "query").with_row_index("page")
     has_key = pl.col("url").str.contains(f"(?i)[?&](?:{'|'.join(SEARCH_KEYS)})=")
@@ -83,5 +81,5 @@ def count_searches(out: Path, shop: Shop, url_encoding: str) -> None:
         visitors += np.bincount(pairs["phrase"].to_numpy(), minlength=len(distinct))
         buyers += np.bincount(pairs.filter("bought")["phrase"].to_numpy(), minlength=len(distinct))
     table = pl.DataFrame({"search": distinct, "visitors": visitors, "buyers": buyers})
-    common = table.filter(pl.col("visitors") >= _LEAST_VISITORS).sort("visitors", "search", descending=[True, False])
+    common = table.filter(pl.col("visitors") >= least_visitors).sort("visitors", "search", descending=[True, False])
     common.head(_MOST_PHRASES).write_parquet(out / "searches.parquet")

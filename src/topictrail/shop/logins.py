@@ -14,7 +14,7 @@ from topictrail.workspace.files import scan, scan_as
 from topictrail.workspace.records import Record
 from topictrail.workspace.store import StoredBatch
 
-_SECONDS_TO_GET_A_COOKIE = 600
+SECONDS_TO_GET_A_COOKIE = 600
 
 
 class LinksRecord(Record):
@@ -56,7 +56,7 @@ def link_logins(
         "requests": anonymous.select("visitor", "time", "batch", "line"),
         "new_cookies": cookies.with_columns(best("visitor")),
     }
-    joined = query("first_requests", tables, memory_gb, moments=_SECONDS_TO_GET_A_COOKIE * 10**6)
+    joined = query("first_requests", tables, memory_gb, moments=SECONDS_TO_GET_A_COOKIE * 10**6)
     anonymous = anonymous.join(joined, on=["batch", "line"], how="left")
     anonymous = anonymous.with_columns(visitor=pl.coalesce("cookie", best("visitor"))).with_columns(device="visitor")
 

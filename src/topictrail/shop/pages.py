@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from topictrail.events.activities import activity_rows, tracking_parameters
+from topictrail.events.activities import activity_rows, merchandise, tracking_parameters
 from topictrail.events.schema import PAGE_COLUMNS, PAGES
 from topictrail.models.sparse import move_columns
 from topictrail.readers.distinct import factorise, positions
@@ -20,7 +20,7 @@ from topictrail.workspace.files import load_arrays, read, save_arrays, scan, sca
 from topictrail.workspace.store import StoredBatch
 
 _PAGES_AT_ONCE = 100_000
-_ARRAYS = ("standing", "activity_starts", "activities", "numbers", "batch_starts")
+_ARRAYS = ("standing", "is_merchandise", "activity_starts", "activities", "numbers", "batch_starts")
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Pages:
     """The activities' names."""
     standing: np.ndarray
     """Each activity's `Standing`."""
+    is_merchandise: np.ndarray
+    """Whether each is an item, category or brand, by the data's own columns or the catalogue."""
     activity_starts: np.ndarray
     activities: np.ndarray
     numbers: np.ndarray
@@ -61,10 +63,12 @@ class Pages:
         )
         tracking = [key for key in tracking_parameters(viewed) if key not in settings.keep_activities]
         terms, starts, activities = _split(viewed, url_encoding, tracking)
+        is_merchandise = terms.is_in(merchandise(viewed).implode()).to_numpy()
         return cls(
             viewed.with_columns(table["url"]).lazy(),
             terms,
-            standings(terms, viewed, settings),
+            standings(terms, is_merchandise, settings),
+            is_merchandise,
             starts,
             activities,
             found["page"].to_numpy().astype(np.int32),
@@ -75,6 +79,10 @@ class Pages:
     def load(cls, result: TaskResult[None]) -> "Pages":
         terms = read(result / "terms.parquet")["term"]
         return cls(scan(result / "pages.parquet"), terms, *load_arrays(result.path, _ARRAYS))
+
+    def save_activities(self, folder: Path) -> None:
+        self.terms.to_frame("term").write_parquet(folder / "terms.parquet", compression="lz4")
+        save_arrays(folder, **{name: getattr(self, name) for name in _ARRAYS})
 
     def matrix(self, terms: pl.Series | None = None) -> csr_array:
         """Return (pages, activities) ones, in each page's own order. With `terms`, the columns are those activities."""
@@ -99,8 +107,7 @@ def split_urls(
     tables = [scan_as(PAGES, [batch.path / "pages.parquet"]) for batch in batches]
     pages = Pages.of(tables, Catalogue(read(catalogue / "catalogue.parquet")), url_encoding, settings)
     pages.table.sink_parquet(out / "pages.parquet", compression="lz4")
-    pages.terms.to_frame("term").write_parquet(out / "terms.parquet", compression="lz4")
-    save_arrays(out, **{name: getattr(pages, name) for name in _ARRAYS})
+    pages.save_activities(out)
 
 
 def _split(pages: pl.DataFrame, url_encoding: str, tracking: list[str]) -> tuple[pl.Series, np.ndarray, np.ndarray]:

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import polars as pl
 from xxhash import xxh3_128
 
+from topictrail import limits
+from topictrail.errors import InputError
 from topictrail.events.normaliser import normalise
 from topictrail.events.purchases import filed_lines
 from topictrail.readers.files import chunks
@@ -18,8 +20,10 @@ from topictrail.readers.sources import OpenFile, Piece, open_events, open_orders
 from topictrail.readers.times import are_local
 from topictrail.settings import ReadSettings, ShopSettings
 from topictrail.shop.erasure import without_forgotten
-from topictrail.workspace.batches import Tables, kept_rows, write_batch
+from topictrail.workspace.atomic import remove
+from topictrail.workspace.batches import Tables, is_whole_batch, kept_rows, write_batch
 from topictrail.workspace.cache import hash_of, logic_hash
+from topictrail.workspace.damage import damaged_file
 from topictrail.workspace.folder import Workspace
 from topictrail.workspace.store import Batch, Role, SeenFile, Source, Store, Tallies
 
@@ -79,7 +83,7 @@ def read_files(file: InputFile, workspace: Workspace, store: Store, settings: Sh
     stamp, modified, reader = signature(file.path), int(file.path.stat().st_mtime), reader_hash(settings)
     lengths = {source.length for source in store.sources}
     content, parsed = _Digest.of(file.path, lengths), _Digest(lengths)
-    if (known := store.by_digest().get(content.so_far)) and _is_stored(file, content.so_far, known, reader):
+    if (known := store.by_digest().get(content.so_far)) and is_stored(file, content.so_far, known, reader):
         return ReadResult(file.path, SeenFile(stamp, content.so_far), None)
     opened = file.open(settings, parsed.following(file.path))
 
@@ -87,9 +91,12 @@ def read_files(file: InputFile, workspace: Workspace, store: Store, settings: Sh
         for number, piece in enumerate(opened.pieces):
             # A log may be rotated at any moment, so it is known by the very bytes that were parsed.
             key = hash_of([reader, file.role, parsed.so_far if opened.is_log else [content.so_far, stamp], number])
-            yield partial(_store_batch, workspace, key, piece, file.role, settings)
+            yield partial(store_batch, workspace, key, piece, file.role, settings)
 
-    batches = _overlapped(jobs(), settings.jobs_at_once)
+    batches = []
+    for batch in _overlapped(jobs(), settings.jobs_at_once):
+        batches.append(batch)
+        _refuse_junk(file.path, batches)
     if opened.is_log:
         content = parsed
     elif signature(file.path) != stamp and content.so_far not in _Digest.of(file.path, {content.length}).prefixes:
@@ -120,31 +127,46 @@ def tables_of(rows: pl.DataFrame, role: Role, settings: ReadSettings, key: bytes
     return batch._replace(events=batch.events.sort("visitor_hash", "time"))._asdict(), tallies
 
 
-def _is_stored(file: InputFile, digest: str, known: Source, reader: str) -> bool:
+def is_stored(file: InputFile, digest: str, known: Source, reader: str) -> bool:
     """Say whether the store holds this content as it would be read now. `known` is it, or has grown from it."""
+    if known.members:
+        return known.reader_hash == reader
     if not known.is_log and known.name == str(file.path) and (known.overwritten or known.digest != digest):
         return False  # A table has been put back as it once was.
     return known.digest != digest or known.reader_hash == reader
 
 
-def _overlapped(jobs: Iterator[Callable[[], Batch]], at_once: int) -> list[Batch]:
+def _overlapped(jobs: Iterator[Callable[[], Batch]], at_once: int) -> Iterator[Batch]:
     """Run jobs a few at a time, so that the file is read no faster than it is parsed."""
     running: deque[Future[Batch]] = deque()
-    batches = []
     with ThreadPoolExecutor(at_once) as pool:
         for job in jobs:
             running.append(pool.submit(job))
             if len(running) >= at_once:
-                batches.append(running.popleft().result())
-        return batches + [future.result() for future in running]
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
 
 
-def _store_batch(workspace: Workspace, key: str, piece: Piece, role: Role, settings: ShopSettings) -> Batch:
+def _refuse_junk(path: Path, batches: list[Batch]) -> None:
+    """Give up early on a file that would be refused once it had all been read."""
+    unparsed, rows = sum(batch.dropped.get("unparsed", 0) for batch in batches), sum(batch.rows for batch in batches)
+    if unparsed > max(limits.UNREADABLE_ROWS, 0.9 * rows):
+        raise InputError(
+            f"{path}: {unparsed:,} of its first {rows:,} rows cannot be read. Check its format, or leave the file out."
+        )
+
+
+def store_batch(workspace: Workspace, key: str, piece: Piece, role: Role, settings: ShopSettings) -> Batch:
     path = workspace.store / key
+    if path.is_dir() and (
+        damaged_file(path, ["batch.json"]) or not is_whole_batch(workspace.store, Batch.load(path / "batch.json"), role)
+    ):
+        remove(path)
     if not path.is_dir():
         rows = piece()
         tables, tallies = tables_of(rows, role, settings, workspace.key)
         if "written_time" in rows and are_local(rows["written_time"]):
             tallies = tallies.replace(local_times=len(kept_rows(tables)))
-        write_batch(path, without_forgotten(tables, workspace), tallies)
+        tables, to_forget = without_forgotten(tables, workspace)
+        write_batch(path, tables, tallies.replace(to_forget=to_forget))
     return Batch.load(path / "batch.json")

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +13,7 @@ import numpy as np
 from topictrail.readers.paths import find_files, signature
 from topictrail.settings import CurrencySettings, SessionSettings, ShopSettings, TableSettings, VocabularySettings
 from topictrail.shop.catalogue import read_catalogue
+from topictrail.shop.common_activities import find_common_activities
 from topictrail.shop.event_arrays import EventArrays
 from topictrail.shop.ingest import ingest
 from topictrail.shop.logins import LinksRecord, link_logins
@@ -50,8 +51,9 @@ class ShopSessions:
 
 @dataclass(frozen=True)
 class Shop(ShopSessions):
-    """The sessions, with the orders and buyers' sequences."""
+    """The sessions, with the orders and buyers' sequences. Its `pages` have only the activities that may be shown."""
 
+    all_pages: TaskResult[None]
     orders: TaskResult[OrdersRecord]
     sequences: TaskResult[SequencesRecord]
     counts: TaskResult[SequencesRecord]
@@ -84,8 +86,15 @@ def prepare(run: Runner, folder: Path, store: Store, settings: ShopSettings, unt
     orders = run(find_orders, sessions.partitions, batches, sessions.pages, sessions.catalogue, *own, memory)
     unpadded = run(build_sequences, sessions.partitions, orders, memory)
     sequences = run(pad_sequences, unpadded, settings.steps, memory)
-    counts = run(count_activities, sequences, sessions.partitions, sessions.pages)
-    return Shop(**vars(sessions), orders=orders, sequences=sequences, counts=counts)
+    common = run(find_common_activities, sessions.partitions, sessions.pages, settings.least_visitors)
+    counts = run(count_activities, sequences, sessions.partitions, common)
+    return Shop(
+        **vars(replace(sessions, pages=common)),
+        all_pages=sessions.pages,
+        orders=orders,
+        sequences=sequences,
+        counts=counts,
+    )
 
 
 class Scratch(NamedTuple):

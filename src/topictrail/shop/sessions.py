@@ -18,6 +18,7 @@ from topictrail.shop.event_arrays import EventArrays, run_starts
 from topictrail.shop.logins import LinksRecord, stored_events
 from topictrail.shop.pages import Pages
 from topictrail.shop.sorted_events import CONTENT, SortedEvents
+from topictrail.workspace.batches import in_members
 from topictrail.workspace.cache import TaskResult
 from topictrail.workspace.files import read, save_arrays, scan
 from topictrail.workspace.records import Record
@@ -96,6 +97,10 @@ def split_sessions(
             for reason, events in dropped.items()
         ),
     }
+    for batch in {batch.source: batch for batch in batches}.values():
+        if batch.members:
+            unbundled = in_members(tables["dropped_with_sessions"].lazy(), batch.file, batch.members)
+            tables["dropped_with_sessions"] = unbundled.collect()
     for name, table in tables.items():
         table.write_parquet(out / f"{name}.parquet", compression="lz4")
     counts = {reason: len(events) for reason, events in dropped.items()}

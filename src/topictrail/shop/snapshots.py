@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -34,7 +35,7 @@ class Snapshot(Record):
 
 def take_snapshot(out: Path, shop: Shop, erased_rows: int) -> Snapshot:
     """Count the shop's data, and take checksums of a sample of it."""
-    pages = Pages.load(shop.pages)
+    pages = Pages.load(shop.all_pages)
     # By their activities, since pages are numbered afresh each night.
     running_sum = np.cumulative_sum(stable_hash(pages.terms).to_numpy()[pages.activities], include_initial=True)
     by_page = np.diff(running_sum[pages.activity_starts]).view(np.int64)
@@ -72,7 +73,9 @@ def drift_since(
     then: TaskResult[Snapshot] | None, now: TaskResult[Snapshot], sizes: Sequence[str], corrected: Sequence[str]
 ) -> Drift:
     """Compare two snapshots, in the named `sizes` and for corrections to "events", "orders" or "buyers"."""
-    erased = now.record.erased_rows > (then.record.erased_rows if then else 0)
+    erased: Literal["a visitor"] | None = (
+        "a visitor" if now.record.erased_rows > (then.record.erased_rows if then else 0) else None
+    )
     if then is None:
         return Drift(upgraded=True, erased=erased)
     return Drift(

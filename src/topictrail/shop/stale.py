@@ -71,7 +71,8 @@ def _read_as(fresh: Source, settings: ReadSettings, workspace: Workspace) -> dic
     else:
         parts = []
         with suppress(InputError):  # Then it is no copy of what they could read.
-            pieces = InputFile(Path(fresh.name), fresh.role).open(settings).pieces
+            files = (InputFile(Path(name), fresh.role) for name in [m.name for m in fresh.members] or [fresh.name])
+            pieces = (piece for file in files for piece in file.open(settings).pieces)
             parts = [_content(tables_of(piece(), fresh.role, settings, workspace.key)[0]) for piece in pieces]
     return (
         {name: pl.concat(part[name] for part in parts).group_by(pl.all()).len() for name in parts[0]} if parts else {}

@@ -43,18 +43,16 @@ class Standing(IntEnum):
     KEPT = 3
 
 
-def standings(terms: pl.Series, pages: pl.DataFrame, settings: VocabularySettings) -> np.ndarray:
+def standings(terms: pl.Series, is_merchandise: np.ndarray, settings: VocabularySettings) -> np.ndarray:
     """Return each activity's `Standing`: by the user's settings, or else the data's own columns, or else the list."""
-    sold = pl.concat([pages[name].drop_nulls().unique().rename("name") for name in ("category", "brand", "item")])
-    merchandise = sold.str.normalize("NFKC").str.to_lowercase().str.strip_chars()
 
-    def among(names: pl.Series | list[str]) -> np.ndarray:
+    def among(names: list[str]) -> np.ndarray:
         return terms.is_in(pl.Series(names, dtype=pl.String).implode()).to_numpy()
 
     findings = {
         Standing.KEPT: among(as_activities(settings.keep_activities)),
         Standing.FURNITURE: among(as_activities(settings.ignore_activities)),
-        Standing.MERCHANDISE: among(merchandise) | terms.str.contains("^(?:category|brand|item)=").to_numpy(),
+        Standing.MERCHANDISE: is_merchandise,
     }
     is_listed = terms.str.contains(f"^(?:{'|'.join(_FURNITURE.values())})$").to_numpy()
     return np.select([*findings.values(), is_listed], [*findings, Standing.FURNITURE], Standing.UNKNOWN).astype(np.int8)

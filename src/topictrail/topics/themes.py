@@ -25,6 +25,7 @@ class ThemesRecord(TopicsRecord):
     """The stored documents that have been taken in, replaced ones included. Not for sessions."""
     replaced: int = 0
     """How many of those had been replaced at the last refit. Any replaced since still count by their old text."""
+    erased: int = 0
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,14 @@
 """Writes that a kill, a power cut or a full disk leaves either whole or absent."""
 
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+import polars as pl
 
 UNFINISHED = ".unfinished-"
 
@@ -23,6 +26,11 @@ def replacing(path: Path) -> Iterator[Path]:
         if path.is_symlink() or not path.is_dir() or not temporary.is_dir():
             temporary.replace(path)
             _flush(path.parent)
+    except pl.exceptions.PolarsError as error:
+        # Polars reports a full disk as an error of its own.
+        if code := re.search(r"os error (\d+)", str(error)):
+            raise OSError(int(code[1]), os.strerror(int(code[1])), str(path)) from None
+        raise
     finally:
         remove(temporary)
 

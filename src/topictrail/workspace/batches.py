@@ -9,8 +9,9 @@ import polars as pl
 from topictrail.workspace.atomic import new_folder
 from topictrail.workspace.cache import hash_of
 from topictrail.workspace.clock import count_days
+from topictrail.workspace.damage import damaged_file
 from topictrail.workspace.files import read, scan
-from topictrail.workspace.store import Batch, Store, Tallies
+from topictrail.workspace.store import Batch, Member, Role, Store, Tallies
 
 EVENTS_IN_A_ROW_GROUP = 20_000
 """Events are sorted by visitor, so small row groups let a partition skip the others' rows."""
@@ -32,6 +33,25 @@ def write_batch(path: Path, tables: Tables, tallies: Tallies) -> None:
             group = EVENTS_IN_A_ROW_GROUP if name == "events" else None
             table.rechunk().write_parquet(folder / f"{name}.parquet", compression="lz4", row_group_size=group)
         batch.save(folder / "batch.json")
+
+
+def is_whole_batch(store: Path, batch: Batch, role: Role) -> bool:
+    tables = ["events", "pages", "purchases"] if role == "events" else ["orders"]
+    tables += [name for name in ("refunds", "new_cookies") if getattr(batch.tallies, name)]
+    return not damaged_file(store / batch.key, ["batch.json", *(f"{name}.parquet" for name in ["dropped", *tables])])
+
+
+def in_members(rows: pl.LazyFrame, name: str, members: list[Member]) -> pl.LazyFrame:
+    """Give the rows whose `file` is a bundle of small logs the `file` and `line` that they really have."""
+    if not members:
+        return rows
+    names, _, firsts = map(pl.Series, zip(*members, strict=True))
+    is_bundled, place = pl.col("file") == name, (pl.lit(firsts).search_sorted(pl.col("line"), "right") - 1).clip(0)
+    line = (pl.col("line") - pl.lit(firsts).gather(place) + 1).cast(pl.UInt32, strict=False)
+    return rows.with_columns(
+        file=pl.when(is_bundled).then(pl.lit(names).gather(place)).otherwise("file"),
+        line=pl.when(is_bundled).then(line).otherwise("line"),
+    )
 
 
 def read_batch(path: Path) -> Tables:
@@ -77,7 +97,9 @@ def dropped_rows(folder: Path, store: Store, dropped_later: Iterable[pl.LazyFram
     """Return the `file`, `line` and `reason` of each row that was dropped when it was read, or later."""
     none = pl.LazyFrame(schema={"file": pl.String, "line": pl.UInt32, "reason": pl.String})
     parts = [
-        scan(folder / batch.key / "dropped.parquet").select(pl.lit(source.name).alias("file"), "line", "reason")
+        scan(folder / batch.key / "dropped.parquet")
+        .select(pl.lit(source.name).alias("file"), "line", "reason")
+        .pipe(in_members, source.name, source.members)
         for source in store.sources
         for batch in source.batches
         if batch.dropped and (folder / batch.key).exists()

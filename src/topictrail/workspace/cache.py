@@ -15,7 +15,8 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_type_hints
 from pydantic import BaseModel
 from xxhash import xxh3_128_hexdigest
 
-from topictrail.workspace.atomic import new_folder
+from topictrail.workspace.atomic import new_folder, remove
+from topictrail.workspace.damage import CONTENTS, damaged_file, list_contents
 from topictrail.workspace.records import Record
 
 RECORD_FILE = "record.json"
@@ -84,10 +85,13 @@ def run_cached(cache: Path, task: Callable[..., Returned], /, *args: Any, **kwar
     arguments.apply_defaults()
     key = hash_of([task.__module__, task.__name__, code_hash(), arguments.arguments])
     path = cache / f"{task.__name__}-{key}"
+    if path.is_dir() and damaged_file(path, [CONTENTS]):
+        remove(path)
     if not (cached := path.is_dir()):
         with new_folder(path) as folder:
             if isinstance(returned := task(folder, *args, **kwargs), Record):
                 returned.save(folder / RECORD_FILE)
+            list_contents(folder)
     kind = get_type_hints(task)["return"]
     record: Any = kind.load(path / RECORD_FILE) if issubclass(kind, Record) else None
     return TaskResult(key, path, record, cached)

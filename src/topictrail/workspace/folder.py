@@ -9,21 +9,24 @@ store/           the rows that have been read
 cache/           the results of tasks
 releases/N/      complete results, never changed (except by `forget`)
 latest           a link to one of them. Switching it is what publishes a run
+latest.json      its number, for copies that lose the link
 """
 
 import hashlib
+import json
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
-from topictrail.errors import InputError
-from topictrail.settings import DocumentSettings, ShopSettings, WorkspaceKind, WorkspaceSettings, describe_changes
+from topictrail.errors import DamageError, InputError
+from topictrail.settings import DocumentSettings, ShopSettings, WorkspaceKind, WorkspaceSettings
 from topictrail.workspace.atomic import UNFINISHED, remove, replacing
+from topictrail.workspace.damage import damage_error
 from topictrail.workspace.migrations import migrate
 from topictrail.workspace.records import FORMAT, Record, check_format
 from topictrail.workspace.release import Release
@@ -53,6 +56,28 @@ class Names(Record):
 
 class Forgotten(Record):
     fingerprints: list[str] = []
+    is_unfinished: bool = False
+    """Set before an erasure changes anything, and cleared when it has changed everything."""
+
+
+@dataclass(frozen=True)
+class ForgottenIds:
+    """Tells which ids have been forgotten. A `prefix` says what they are ids of, if not of visitors."""
+
+    fingerprints: list[str]
+    key: bytes = field(compare=False)
+
+    def marks(self, ids: Iterable[str], prefix: str = "") -> list[str]:
+        """Return the keyed hash that forgotten.json holds in place of each id."""
+        return [hashlib.blake2s((prefix + text).encode(), key=self.key, digest_size=16).hexdigest() for text in ids]
+
+    def among(self, ids: Iterable[str], prefix: str = "") -> list[str]:
+        known, ids = set(self.fingerprints), list(ids) if self.fingerprints else []
+        return [text for text, mark in zip(ids, self.marks(ids, prefix), strict=True) if mark in known]
+
+
+class InUse(Record):
+    release: int | None = None
 
 
 _FILES: dict[type[Record], str] = {
@@ -61,7 +86,9 @@ _FILES: dict[type[Record], str] = {
     Schedule: "schedule.json",
     Names: "names.json",
     Forgotten: "forgotten.json",
+    InUse: "latest.json",
 }
+_OURS = {*_OWN_NAMES, *_FILES.values(), "lock", "simulated"}
 
 
 @dataclass(frozen=True)
@@ -78,6 +105,8 @@ class Workspace:
                 workspace._migrate()
         elif workspace.path.is_file():
             raise InputError(f"{path}: this is a file. A workspace is a folder.")
+        elif any(workspace.path.glob("releases/*/state.json")):
+            raise damage_error(workspace.path / "workspace.json")
         elif taken := next((name for name in _OWN_NAMES if (workspace.path / name).exists()), None):
             raise InputError(f"{path}: not a workspace, and its {taken} would be overwritten. Choose another folder.")
         return workspace
@@ -104,7 +133,8 @@ class Workspace:
         return kind.load(path) if path.exists() else kind()
 
     def write(self, record: Record) -> None:
-        record.save(self.path / _FILES[type(record)])
+        record.save(path := self.path / _FILES[type(record)])
+        path.chmod(0o600)
 
     @contextmanager
     def locked(self, timeout: float = 0) -> Iterator[None]:
@@ -123,26 +153,28 @@ class Workspace:
                 folder.mkdir(exist_ok=True)
                 for leftover in list(folder.glob(f"{UNFINISHED}*")):
                     remove(leftover)
+            self._make_private()
+            self._restore_link()
             yield
 
     def settings(self, kind: type[WorkspaceSettings]) -> WorkspaceSettings:
         """Return the workspace's settings, which are the defaults until some are kept."""
         self.latest(kind.kind)
-        kept = self.read(KeptSettings).settings
-        return kept if isinstance(kept, kind) else kind()
+        return kept if isinstance(kept := self.kept_settings(), kind) else kind()
 
     def keep(self, settings: ShopSettings | DocumentSettings) -> None:
         self.write(KeptSettings(settings=settings))
 
     def releases(self) -> list[Release]:
         """Return every release, oldest first."""
-        return [Release(path) for path in sorted(self.path.glob("releases/[0-9]*"))]
+        return [Release(path) for path in sorted(self.path.glob("releases/*")) if path.name.isdecimal()]
 
     def latest(self, kind: WorkspaceKind | None = None) -> Release | None:
         """Return the published release, if there is one. After a rollback it is not the newest."""
-        if not (self.path / "latest").exists():
+        number, releases = self._number_in_use(), self.releases()
+        if not releases:
             return None
-        release = Release((self.path / "latest").resolve())
+        release = next((each for each in releases if each.number == number), releases[-1])
         if kind and (actual := release.state.settings.kind) != kind:
             raise InputError(f"{self.path}: this is a {actual} workspace. Choose another with --workspace.")
         return release
@@ -161,50 +193,68 @@ class Workspace:
         return self.path / "releases" / f"{int(newest.path.name) + 1 if newest else 1:06}"
 
     def switch_to(self, release: Path) -> None:
-        with replacing(self.path / "latest") as temporary:
+        self.write(InUse(release=int(release.name)))
+        if not (link := self.path / "latest").is_symlink():
+            remove(link)
+        with replacing(link) as temporary:
             temporary.symlink_to(Path("releases", release.name), target_is_directory=True)
 
-    def roll_back(self, number: int | None, discard: bool) -> tuple[Release, list[str]]:
-        """Return to release `number`, or the one before the latest. What later ones read is kept, unless `discard`.
-
-        Returns that release, and the changes that it makes to the settings.
-        """
-        self.published()
-        with self.locked():
-            releases, latest = {release.number: release for release in self.releases()}, self.published()
-            number = number or max((other for other in releases if other < latest.number), default=None)
-            if number not in releases:
-                kept = ", ".join(map(str, releases))
-                raise InputError(f"{self.path}: no such earlier release. It has {kept}; the latest is {latest.number}.")
-            target = releases[number]
-            changes = describe_changes(self.read(KeptSettings).settings or latest.state.settings, target.state.settings)
-            self.keep(target.state.settings)
-            self.switch_to(target.path)
-            if discard:
-                # Ids that later releases handed out stay used.
-                target.state.replace(next_ids=releases[max(releases)].state.next_ids).save(target.path / "state.json")
-                for later in sorted((other for other in releases if other > number), reverse=True):
-                    remove(releases[later].path)
-                self.prune(len(releases))
-            return target, changes
+    @property
+    def is_linked(self) -> bool:
+        """Whether `latest` is a link to the published release, as it is until a copy or a deletion breaks it."""
+        link, latest = self.path / "latest", self.latest()
+        return latest is None or (link.is_symlink() and link.readlink() == Path("releases", latest.path.name))
 
     def prune(self, keep: int) -> None:
         """Delete old releases, then the batches and cache that nothing recent needs."""
+        latest = self.latest()
         for release in self.releases()[:-keep]:
-            if release != self.latest():
+            if release != latest:
                 remove(release.path)
         states = [release.state for release in self.releases()]
-        batches = {batch.key for state in states for source in state.store.sources for batch in source.batches}
+        sources = [source for state in states for source in state.store.sources]
+        batches = {batch.key for source in sources for batch in source.batches}
+        # A release may use the same rows as an earlier reading of their file left them.
+        fullest = {
+            each.digest: each.outside_history for each in sorted(sources, key=lambda each: -each.outside_history)
+        }
+        batches |= {b.key for each in sources if fullest[each.digest] < each.outside_history for b in each.retired}
         results = {folder for state in states[-2:] for folder in state.cache}
         for folder, needed in ((self.store, batches), (self.cache, results)):
             for path in list(folder.iterdir()):
                 if path.name not in needed:
                     remove(path)
 
-    def fingerprints(self, ids: list[str]) -> list[str]:
-        """Return the keyed hash that forgotten.json holds in place of each id."""
-        key = self.key
-        return [hashlib.blake2s(text.encode(), key=key, digest_size=16).hexdigest() for text in ids]
+    def forgotten(self) -> "ForgottenIds":
+        return ForgottenIds(self.read(Forgotten).fingerprints, self.key)
+
+    def kept_settings(self) -> ShopSettings | DocumentSettings | None:
+        """Every release has its settings too, so their own file can be done without."""
+        with suppress(DamageError):
+            if kept := self.read(KeptSettings).settings:
+                return kept
+        return latest.state.settings if (latest := self.latest()) else None
+
+    def _number_in_use(self) -> int | None:
+        """A copy may have made the link a folder or a file, or left it out."""
+        link = self.path / "latest"
+        with suppress(OSError, ValueError, KeyError, DamageError):
+            if link.is_symlink():
+                return int(link.readlink().name)
+            return self.read(InUse).release or int(json.loads((link / "summary.json").read_bytes())["release"])
+        return None
+
+    def _restore_link(self) -> None:
+        if not self.is_linked:
+            self.switch_to(self.published().path)
+
+    def _make_private(self) -> None:
+        """Close the folder to other users. If it holds other things too, close only what is the workspace's."""
+        inside = list(self.path.iterdir())
+        own = [path for path in inside if path.name in _OURS and not path.is_symlink()]
+        for path in [*own, *[self.path] * all(path.name in _OURS for path in inside)]:
+            with suppress(PermissionError):  # It is another user's, who shares it on purpose.
+                path.chmod(path.stat().st_mode & 0o700)
 
     def _migrate(self) -> None:
         try:

@@ -29,13 +29,14 @@ class Drift:
 
     settings: Sequence[str] = ()
     requested: bool = False
+    damaged: bool = False
     sizes: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     """Counts, such as of sessions: then and now."""
     fit: float = 1
     """How well new sessions fit, as a share of how well the model's own did."""
     upgraded: bool = False
     """Nothing is known of the data that it was fitted on."""
-    erased: bool = False
+    erased: Literal["a visitor", "a document"] | None = None
     corrected: Mapping[str, float] = field(default_factory=dict)
     """The shares of the events, orders, buyers or documents of that time which have since changed or gone."""
     new_intents: bool = False
@@ -48,13 +49,15 @@ def refit_reason(drift: Drift) -> Reason | None:
         return Reason("settings", f"the setting{'s' * (len(names) > 1)} {' and '.join(names)} changed")
     if drift.requested:
         return Reason("request", "a refit was asked for")
+    if drift.damaged:
+        return Reason("upkeep", "a stored file was damaged")
     for name, (then, now) in drift.sizes.items():
         if then != now and max(then, now) >= GROWTH * min(then, now):
             return Reason("data", f"{name} have {'grown' if now > then else 'fallen'} from {then:,} to {now:,}")
     if drift.fit < WORSE_FIT:
         return Reason("data", f"new sessions fit {1 - drift.fit:.0%} worse than those before the last fit")
     if drift.upgraded or drift.erased:
-        return Reason("upkeep", "topictrail was upgraded" if drift.upgraded else "a visitor was erased")
+        return Reason("upkeep", "topictrail was upgraded" if drift.upgraded else f"{drift.erased} was erased")
     for name, share in drift.corrected.items():
         if share > CORRECTED[name] and name == "buyers":
             return Reason("data", "past orders have other buyers or times")

@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from topictrail.errors import InputError
 from topictrail.workspace.atomic import replacing
+from topictrail.workspace.damage import damage_error
 
 FORMAT = 2
 
@@ -18,7 +19,10 @@ class Record(BaseModel):
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        return cls.model_validate_json(path.read_bytes())
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except (FileNotFoundError, ValidationError):
+            raise damage_error(path) from None
 
     def save(self, path: Path) -> None:
         with replacing(path) as temporary:

@@ -12,6 +12,7 @@ import polars as pl
 from topictrail.errors import InputError
 from topictrail.settings import DocumentSettings, ShopSettings
 from topictrail.workspace.cache import RECORD_FILE, TaskResult
+from topictrail.workspace.damage import damage_error, damaged_file, is_whole
 from topictrail.workspace.files import scan
 from topictrail.workspace.records import Record
 from topictrail.workspace.store import Store
@@ -23,6 +24,7 @@ ModelName = Literal["intents", "themes", "predictor", "backtest", "corpus", "ter
 DOCUMENT_STORE: tuple[ModelName, ...] = ("corpus", "term-counts")
 """What a collection has read. Like a shop's store, it outlasts a rollback."""
 TOPIC_MODELS: dict[Topic, ModelName] = {"intent": "intents", "theme": "themes"}
+_PAGES = ("summary.json", "artifacts.json", "report.html")
 ModelRecord = TypeVar("ModelRecord", bound=Record)
 
 
@@ -40,6 +42,8 @@ class State(Record):
     """Of the `Draft`. A run whose draft has the same hash has nothing new to publish."""
     cache: list[str]
     """The cache folders that the run used."""
+    tables: dict[str, int] = {}
+    """The number of parts in each."""
 
     @property
     def remaining_inputs(self) -> list[str]:
@@ -72,7 +76,7 @@ class Release:
 
     @property
     def number(self) -> int:
-        return self.summary.release
+        return int(self.path.name)
 
     @cached_property
     def state(self) -> State:
@@ -94,13 +98,32 @@ class Release:
         return sorted(path.stem for path in self.path.glob("*.parquet"))
 
     def scan(self, name: str) -> pl.LazyFrame:
-        if name not in self.tables:
-            raise InputError(f"{self.path}: no table {name!r}. It has {', '.join(self.tables)}.")
         path = self.path / f"{name}.parquet"
-        return scan(sorted(path.iterdir()) if path.is_dir() else path)
+        if name not in self.tables and name not in self.state.tables:
+            raise InputError(f"{self.path}: no table {name!r}. It has {', '.join(self.tables)}.")
+        if damaged := self._damaged_part(name):
+            raise damage_error(damaged)
+        return scan(sorted(path.glob("part-*")) if path.is_dir() else path)
 
     def table(self, name: str) -> pl.DataFrame:
-        return self.scan(name).collect()
+        try:
+            return self.scan(name).collect()
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            raise damage_error(self.path / f"{name}.parquet") from None
+
+    def damaged_file(self) -> Path | None:
+        """Return a table or page that is missing or cut short, if one is."""
+        parts = map(self._damaged_part, {*self.tables, *self.state.tables})
+        return next(filter(None, parts), None) or damaged_file(self.path, _PAGES)
+
+    def damaged_model(self, name: ModelName) -> Path | None:
+        return damaged_file(self.model_path(name), [RECORD_FILE]) if name in self.state.models else None
+
+    def _damaged_part(self, name: str) -> Path | None:
+        path, count = self.path / f"{name}.parquet", self.state.tables.get(name, 0)
+        if path.is_dir():
+            return damaged_file(path, [f"part-{number:03}.parquet" for number in range(count)])
+        return None if is_whole(path) else path
 
     def model_path(self, name: ModelName) -> Path:
         return self.path / "models" / name
@@ -109,5 +132,7 @@ class Release:
         """Return a stored model as the result of the task that made it, if the release has it."""
         if name not in self.state.models:
             return None
+        if damaged := self.damaged_model(name):
+            raise damage_error(damaged)
         path = self.model_path(name)
         return TaskResult(self.state.models[name], path, record.load(path / RECORD_FILE), cached=True)

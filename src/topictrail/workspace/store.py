@@ -29,6 +29,8 @@ class Tallies(Record):
     new_cookies: int = 0
     purchases: int = 0
     purchase_urls: int = 0
+    to_forget: list[str] = []
+    """Fingerprints of the devices and requests that its rows showed to be a forgotten visitor's."""
     unknown_events: dict[str, int] = {}
     """The commonest names of events that were dropped for having no meaning here."""
 
@@ -36,9 +38,9 @@ class Tallies(Record):
     def total(cls, sources: Iterable["Source"]) -> "Tallies":
         parts = [batch.tallies for source in sources for batch in source.batches]
         unknown = sum((Counter(part.unknown_events) for part in parts), Counter[str]())
-        counts = cls.model_fields.keys() - {"unknown_events"}
+        counts = cls.model_fields.keys() - {"unknown_events", "to_forget"}
         sums = {name: sum(getattr(part, name) for part in parts) for name in counts}
-        return cls(**sums, unknown_events=dict(unknown.most_common()))
+        return cls(unknown_events=dict(unknown.most_common())).replace(**sums)
 
 
 class Batch(Record):
@@ -51,6 +53,16 @@ class Batch(Record):
     first: datetime | None
     last: datetime | None
     days: dict[date, Day] = {}
+
+    @property
+    def rows(self) -> int:
+        return self.kept + sum(self.dropped.values())
+
+
+class Member(NamedTuple):
+    name: str
+    digest: str
+    first_line: int  # in the bundle
 
 
 class Source(Record):
@@ -75,8 +87,16 @@ class Source(Record):
     """When the file was last written, in seconds since 1970."""
     overwritten: bool = False
     """Whether a later version of the file has replaced some of its rows."""
+    retired: list[Batch] = []
+    """Batches that are outside the history window. They can return for as long as an older release keeps them."""
     expired: int = 0
-    """Rows deleted by the history window."""
+    """Rows of retired batches that have been deleted."""
+    members: list[Member] = []
+    """If it stands for many small logs, which were read as one."""
+
+    @property
+    def outside_history(self) -> int:
+        return self.expired + sum(batch.rows for batch in self.retired)
 
     @property
     def age(self) -> tuple[int, int, str, int, str, str]:
@@ -100,6 +120,7 @@ class StoredBatch:
     """Its file's place among all, from old to new."""
     file: str
     is_log: bool
+    members: list[Member] = field(compare=False)
 
 
 class Store(Record):
@@ -118,8 +139,11 @@ class Store(Record):
         return sorted(held, key=lambda pair: (str(pair[1].first), pair[1].key))
 
     def by_digest(self) -> dict[str, Source]:
-        """Return each source under its digest, and under those that it had before it grew."""
-        return {digest: source for source in self.sources for digest in (source.digest, *source.earlier)}
+        """Return each source under its digest, those that it had before it grew, and those of its members."""
+        known = (
+            (source, (source.digest, *source.earlier, *(m.digest for m in source.members))) for source in self.sources
+        )
+        return {digest: source for source, digests in known for digest in digests}
 
     def located(self, folder: Path, role: Role = "events") -> list[StoredBatch]:
         """Return `batches`, with their places under the store's `folder`."""
@@ -133,7 +157,9 @@ class Store(Record):
     def _located(self, folder: Path, batches: list[tuple[Source, Batch]]) -> list[StoredBatch]:
         numbers = {source.digest: number for number, source in enumerate(sorted(self.sources, key=attrgetter("age")))}
         return [
-            StoredBatch(batch.key, folder / batch.key, numbers[source.digest], source.name, source.is_log)
+            StoredBatch(
+                batch.key, folder / batch.key, numbers[source.digest], source.name, source.is_log, source.members
+            )
             for source, batch in batches
         ]
 
@@ -153,7 +179,7 @@ class Ledger(Record):
     def of(cls, sources: Iterable[Source]) -> "Ledger":
         kept, dropped = 0, Counter[str]()
         for source in sources:
-            dropped["outside the history window"] += source.expired
+            dropped["outside the history window"] += source.outside_history
             for batch in source.batches:
                 kept += batch.kept
                 dropped.update(batch.dropped)

@@ -1,0 +1,1 @@
+"""Looking after a workspace: repair, rollback and erasure."""

@@ -1,0 +1,100 @@
+"""Erase forgotten documents, and the old texts of replaced ones, from every release of a collection."""
+
+from collections import Counter
+
+import numpy as np
+import polars as pl
+from scipy.sparse import load_npz, save_npz
+
+from topictrail.documents.corpus import DOCUMENT, CorpusRecord, current, parts
+from topictrail.documents.counts import CountsRecord, load_counts
+from topictrail.models.sparse import document_frequencies
+from topictrail.upkeep.erased import Erased, scrub_words
+from topictrail.workspace.atomic import replacing
+from topictrail.workspace.cache import RECORD_FILE
+from topictrail.workspace.files import read, rewrite, scan
+from topictrail.workspace.folder import ForgottenIds, Workspace
+from topictrail.workspace.release import Release
+
+
+def find_documents(workspace: Workspace) -> Erased:
+    stored = scan(part for release in workspace.releases() for part in parts(release.model_path("corpus")))
+    ids = stored.select("id").drop_nulls().unique().collect()["id"]
+    documents = set(workspace.forgotten().among(ids, DOCUMENT))
+    return Erased(documents=documents, rows=len(documents))
+
+
+def erase_documents(workspace: Workspace, erased: Erased) -> None:
+    """Blank their rows, which keep their places so that counts and models still line up."""
+    releases = workspace.releases()
+    if releases[-1].state.settings.kind != "documents":
+        return
+    newest = current(releases[-1].model_path("corpus"), "id", "digest").select("id", newest="digest")
+    for release in releases:
+        stored = (
+            scan(parts(release.model_path("corpus"))).select("id", "digest", has_text=pl.col("text") != "").collect()
+        )
+        stored = stored.join(newest, on="id", how="left", maintain_order="left")
+        is_forgotten = pl.col("id").is_in(list(erased.documents))
+        is_old = pl.col("has_text") & (pl.col("digest") != pl.col("newest"))
+        marked = stored.select("id", forgotten=is_forgotten, blank=is_forgotten | is_old).fill_null(False)
+        if marked["blank"].any():
+            # Whatever shows which rows these are is changed last.
+            _clean_tables(release, marked)
+            _clean_counts(release, marked["blank"].to_numpy())
+            _clean_corpus(release, marked)
+        _recount(release, workspace.forgotten())
+
+
+def _clean_tables(release: Release, marked: pl.DataFrame) -> None:
+    shown = marked.filter(pl.col("id").is_last_distinct())
+    for name, column in (("document_themes", "forgotten"), ("theme_examples", "blank")):
+        for path in release.path.rglob(f"{name}.parquet"):
+            rewrite(path, read(path).filter(~pl.col("document").is_in(shown.filter(column)["id"].implode())))
+
+
+def _clean_counts(release: Release, blank: np.ndarray) -> None:
+    """Scrub the terms that only these rows have, then empty the rows. Damaged counts are made again by the next run."""
+    if release.damaged_model("term-counts") or not (counted := release.model("term-counts", CountsRecord)):
+        return
+    counts, terms = load_counts(counted)
+    only_theirs = (document_frequencies(counts[blank]) > 0) & (document_frequencies(counts[~blank]) == 0)
+    scrub_words(release.path, set(terms.filter(only_theirs)))
+    start = 0
+    for path in sorted(counted.path.glob("counts-*.npz")):
+        part = load_npz(path)
+        own, start = blank[start : start + part.shape[0]], start + part.shape[0]
+        if own.any():
+            part.data[own.repeat(np.diff(part.indptr))] = 0
+            part.eliminate_zeros()
+            with replacing(path) as temporary:
+                save_npz(temporary, part, compressed=False)
+
+
+def _clean_corpus(release: Release, marked: pl.DataFrame) -> None:
+    start = 0
+    for path in parts(release.model_path("corpus")):
+        part = read(path)
+        own, start = marked.slice(start, len(part)), start + len(part)
+        if own["blank"].any():
+            unnamed = pl.when(~own["forgotten"]).then(pl.col("id", "time", "digest"))
+            text = pl.when(own["blank"]).then(pl.lit("")).otherwise("text").alias("text")
+            rewrite(path, part.with_columns(unnamed, text), compression="lz4")
+
+
+def _recount(release: Release, forgotten: ForgottenIds) -> None:
+    folder = release.model_path("corpus")
+    record, ids = CorpusRecord.load(folder / RECORD_FILE), scan(parts(folder)).select("id").collect()["id"]
+    erased = set(forgotten.among(record.owners.values(), DOCUMENT))
+    theirs, left = {path for path, id in record.owners.items() if id in erased}, ids.drop_nulls().n_unique()
+    record.replace(
+        documents=left,
+        erased=ids.null_count(),
+        owners={path: id for path, id in record.owners.items() if path not in theirs},
+        seen={path: stamp for path, stamp in record.seen.items() if path not in theirs},
+        dropped=Counter(record.dropped) + Counter(forgotten=record.documents - left),
+    ).save(folder / RECORD_FILE)
+    if not release.damaged_file():
+        rows, kept = release.summary.rows, len(release.table("document_themes"))
+        summary = release.summary.replace(documents=kept, rows=rows.without({"forgotten": rows.kept - kept}))
+        summary.save(release.path / "summary.json")

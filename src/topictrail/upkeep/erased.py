@@ -1,0 +1,74 @@
+"""What an erasure removes, and the scrubbing of its words from a release's tables and models."""
+
+import json
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from topictrail.events.activities import as_activities
+from topictrail.readers.distinct import map_distinct
+from topictrail.shop.erasure import Traces
+from topictrail.workspace.atomic import replacing
+from topictrail.workspace.files import read, rewrite, scan
+
+ERASED = "(erased)"
+_VOCABULARIES = ("terms.parquet", "categories.parquet")
+_NAMING = ("name", "suggested_name")
+
+
+@dataclass
+class Erased:
+    """All that each store must lose."""
+
+    people: Traces = field(default_factory=Traces)
+    words: set[str] = field(default_factory=set)
+    """Their activities and categories that too few others have used."""
+    documents: set[str] = field(default_factory=set)
+    rows: int = 0
+    """How many stored rows are theirs."""
+
+
+def scrub_words(release: Path, words: Collection[str]) -> None:
+    """Take words out of a release. A model's vocabulary keeps their places, so that its numbers still line up."""
+    if not words:
+        return
+    longest_first = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
+    in_a_name = re.compile(rf"(?:^|(?<=, ))(?:{longest_first})(?=, | \(\d+\)$|$)")
+    for path in release.glob("models/*/record.json"):
+        record = json.loads(path.read_bytes())
+        if (names := [in_a_name.sub(ERASED, name) for name in record.get("names", [])]) != record.get("names", []):
+            with replacing(path) as temporary:
+                temporary.write_text(json.dumps(record | {"names": names}, indent=1), "utf-8")
+    # A collection's own vocabulary goes last, since it tells an interrupted erasure what the words were.
+    for path in sorted(filter(Path.is_file, release.rglob("*.parquet")), key=lambda path: "term-counts" in path.parts):
+        columns = [
+            name for name in scan(path).collect_schema() if re.match("term|search|categor|(suggested_)?name$", name)
+        ]
+        if columns and path.name != "catalogue.parquet" and path.parent.name != "corpus":
+            table = read(path)
+            if not (clean := _scrubbed(table, path.name, columns, set(words), in_a_name)).equals(table):
+                rewrite(path, clean)
+
+
+def _scrubbed(
+    table: pl.DataFrame, file: str, columns: list[str], words: set[str], in_a_name: re.Pattern[str]
+) -> pl.DataFrame:
+    def is_erased(text: str) -> bool:
+        return not words.isdisjoint([text, *as_activities([text])])
+
+    for name in (name for name in columns if table.schema[name] == pl.String):
+        values = table[name]
+        if name in _NAMING:
+            table = table.with_columns(map_distinct(values, lambda text: in_a_name.sub(ERASED, text), pl.String))
+        elif name == "search":
+            table = table.filter(~values.str.split(" ").list.eval(pl.element().is_in(list(words))).list.any())
+        elif (erased := map_distinct(values, is_erased, pl.Boolean).fill_null(False)).any():
+            if file in _VOCABULARIES:
+                placeholder = pl.format("(erased {})", pl.int_range(pl.len()))
+                table = table.with_columns(pl.when(erased).then(placeholder).otherwise(name).alias(name))
+            else:
+                table = table.filter(~erased) if name == "term" else table.with_columns(values.set(erased, ERASED))
+    return table

@@ -1,0 +1,110 @@
+"""Erase visitors or documents from everything that a workspace holds.
+
+An erasure first adds keyed hashes of the ids to forgotten.json, and marks it unfinished. All else follows from those
+hashes, and can be done again, so whichever command next opens the workspace finishes the job.
+"""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from topictrail.documents.corpus import DOCUMENT
+from topictrail.errors import InputError
+from topictrail.events.identity import spellings
+from topictrail.report.publishing import republish, write_report
+from topictrail.upkeep.documents import erase_documents, find_documents
+from topictrail.upkeep.erased import Erased
+from topictrail.upkeep.visitors import erase_visitors, find_visitors
+from topictrail.workspace.atomic import UNFINISHED, remove
+from topictrail.workspace.damage import damage_error, damaged_file, is_whole
+from topictrail.workspace.folder import Forgotten, Workspace
+
+
+class Outcome(NamedTuple):
+    rows: int
+    erased_before: list[str]
+    unknown: list[str]
+
+
+def _empty_cache(workspace: Workspace, _: Erased) -> None:
+    for result in list(workspace.cache.iterdir()):
+        remove(result)
+
+
+def _write_reports(workspace: Workspace, _: Erased) -> None:
+    for release in workspace.releases():
+        if release.damaged_file():
+            for name in ("report.html", "artifacts.json"):
+                remove(release.path / name)
+        else:
+            write_report(workspace, release.path, release.summary)
+
+
+STORES: list[Callable[[Workspace, Erased], None]] = [_empty_cache, erase_visitors, erase_documents, _write_reports]
+"""Whatever holds visitors or documents has a function here. Each must be safe to run again after a kill."""
+
+
+def forget(workspace: Workspace, visitors: list[str], documents: Iterable[str] = ()) -> Outcome:
+    """Erase visitors from a shop's workspace, or documents from a collection's."""
+    kind, documents = workspace.published().state.settings.kind, list(documents)
+    ids, prefix = (visitors, "") if kind == "shop" else (documents, DOCUMENT)
+    if not ids or (visitors and documents):
+        wanted = (
+            "a shop's workspace. Give visitors' ids alone"
+            if kind == "shop"
+            else "a documents workspace. Use --document ID"
+        )
+        raise InputError(f"{workspace.path}: this is {wanted}.")
+    with workspace.locked():
+        forgotten = workspace.forgotten()
+        before = forgotten.among(ids, prefix)
+        erased = erase(workspace, set(forgotten.marks(spellings(ids) if visitors else ids, prefix)))
+    found = {*before, *erased.people.visitors, *erased.documents}
+    return Outcome(erased.rows, before, [each for each in ids if each not in found])
+
+
+def erase(workspace: Workspace, fingerprints: set[str], republishing: bool = True) -> Erased:
+    """Erase what has these fingerprints from a locked workspace."""
+    _remember(workspace, fingerprints)
+    return finish_erasure(workspace, republishing)
+
+
+def finish_erasure(workspace: Workspace, republishing: bool = True) -> Erased:
+    """Erase all that forgotten.json names from a locked workspace."""
+    _delete_unreadable(workspace)
+    settings = workspace.kept_settings()
+    assert settings
+    erased = find_visitors(workspace) if settings.kind == "shop" else find_documents(workspace)
+    _remember(workspace, erased.people.marks(workspace.forgotten()))
+    for erase_from in STORES:
+        erase_from(workspace, erased)
+    if republishing and not workspace.published().damaged_file():
+        republish(workspace)  # So that a running service lets go of the old scores.
+    workspace.prune(settings.keep_releases)
+    workspace.write(workspace.read(Forgotten).replace(is_unfinished=False))
+    return erased
+
+
+def _remember(workspace: Workspace, fingerprints: set[str]) -> None:
+    known = workspace.read(Forgotten).fingerprints
+    workspace.write(Forgotten(fingerprints=sorted({*known, *fingerprints}), is_unfinished=True))
+
+
+def _delete_unreadable(workspace: Workspace) -> None:
+    """Delete what a kill has left, and damaged files, since either may hold what is to be erased."""
+    for path in sorted(workspace.path.glob(f"[rs]*/**/{UNFINISHED}*"), reverse=True):
+        remove(path)
+    for batch in list(workspace.store.iterdir()):
+        names = {path.stem for path in batch.iterdir()}
+        if damaged_file(batch) or not (
+            names >= {"events", "pages", "purchases", "dropped"} or names >= {"orders", "dropped"}
+        ):
+            remove(batch)
+    for release in workspace.releases():
+        if damaged := release.damaged_model("corpus"):
+            raise damage_error(
+                damaged, "Restore it from a backup, or delete its release, so that the erasure can finish."
+            )
+        for path in list(filter(Path.is_file, release.path.rglob("*"))):
+            if not is_whole(path):
+                remove(path)
