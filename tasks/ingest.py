@@ -1,6 +1,6 @@
 """The first stage of both flows: read what is new."""
 
-from topictrail.documents.corpus import DOCUMENT, CorpusRecord, DocumentFile, read_documents
+from topictrail.documents.corpus import CorpusRecord, DocumentFile, read_documents, without_forgotten_files
 from topictrail.documents.counts import CountsRecord, count_terms
 from topictrail.readers.paths import named_files, signature
 from topictrail.settings import DocumentSettings, ShopSettings, TableSettings, TokenSettings
@@ -21,7 +21,7 @@ def ingest_events(run: Run[ShopSettings], inputs: list[str], force: bool) -> Sto
     noted = {mark for source in store.sources for batch in source.batches for mark in batch.tallies.to_forget}
     if run.newest and noted - set(run.workspace.read(Forgotten).fingerprints):
         # Someone who was erased has logged in on another device, so its events go too, before any is used.
-        erase(run.workspace, noted)
+        erase(run.workspace, noted, republishing=False)
         run.find_releases()
         return ingest_events(run, inputs, force)
     guards.refuse_unreadable(source for source in store.sources if source not in known.sources)
@@ -35,8 +35,8 @@ def ingest_documents(
 ) -> tuple[TaskResult[CorpusRecord], TaskResult[CountsRecord]]:
     """Return the stored documents and their term counts, with any new ones added."""
     named, newest = named_files(inputs), run.newest
-    forgotten = run.workspace.forgotten().among(named.values(), DOCUMENT)
-    files = [DocumentFile(str(path), name, signature(path)) for path, name in named.items() if name not in forgotten]
+    files = [DocumentFile(str(path), name, signature(path)) for path, name in named.items()]
+    files = without_forgotten_files(files, run.workspace.forgotten())
     if newest and (damaged := newest.damaged_model("corpus")):
         raise damage_error(damaged, "It holds the documents. Restore it from a backup, or start a new workspace.")
     corpus = newest.model("corpus", CorpusRecord) if newest else None

@@ -33,14 +33,13 @@ def test_a_kill_in_each_task_and_in_publishing_loses_nothing(server, events, mor
     )
     (deaths := tmp_path / "deaths").touch()
     arguments = [deaths, "run", more, "-w", workspace, "--backtest-every-days", "0"]
-    while (
-        ended := subprocess.run([sys.executable, ROOT / "tests/flows/killed_run.py", *arguments], capture_output=True)
-    ).returncode == -9:
-        assert (open_release(workspace).number, len(open_release(workspace)["scores"])) == (
-            1,
-            open_release(workspace).summary["visitors"],
-        )
-    assert ended.returncode == 0, ended.stderr
+    program = [sys.executable, ROOT / "tests/flows/killed_run.py", *arguments]
+    with subprocess.Popen(program, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as runs:
+        for _ in filter("killed\n".__eq__, runs.stdout):
+            release = open_release(workspace)
+            assert (release.number, len(release["scores"])) == (1, release.summary["visitors"])
+            print(file=runs.stdin, flush=True)
+    assert runs.returncode == 0
     killed_in = [death.split()[0] for death in deaths.read_text().splitlines()]
     assert killed_in == [*(task for task in uninterrupted.summary["seconds"] if task != "read-catalogue"), "publish"]
     same_tables(

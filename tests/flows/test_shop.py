@@ -149,6 +149,8 @@ def test_a_log_without_orders_gets_themes_and_keeps_no_secret(server, tmp_path):
         "-w",
         tmp_path / "w",
         "--force",
+        "--least-visitors",
+        1,
     )
     assert (done.returncode, done.stderr) == (0, "")
     assert "no intents" in done.stdout

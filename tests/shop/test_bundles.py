@@ -21,6 +21,18 @@ def small_logs(folder, count):
     return folder
 
 
+def test_small_logs_in_the_users_format_keep_their_cookies_among_plainer_ones(tmp_path):
+    logs = small_logs(tmp_path / "logs", 60)
+    for n in range(5):
+        write(logs / f"new-{n}.log", line(f"05:0{n}", "/a", extra=f" id=cookie{n}"))
+    own = (
+        '$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent '
+        '"$http_referer" "$http_user_agent" id=$cookie_shopper'
+    )
+    visitors = prepare([logs], log_format=own)["sessions"]["visitor"]
+    assert visitors.str.starts_with("cookie").sum() == 5
+
+
 def test_a_bundle_of_small_files_gives_what_each_would_alone(tmp_path, monkeypatch):
     logs = small_logs(tmp_path / "logs", 80)
     write(logs / "overlap.log", line("00:05", "/p/5/1", "203.0.113.5"), line("00:05", "/new", "203.0.113.5"))

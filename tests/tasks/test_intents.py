@@ -36,7 +36,7 @@ def test_a_session_changes_its_intent_only_at_an_announced_refit_and_every_move_
 
 def test_twins_from_a_thin_first_night_separate(server, events, tmp_path):
     """At first there is one subject, for five intents."""
-    buyers = events.filter(event="purchase", category="tents")["user_id"].head(3).implode()
+    buyers = events.filter(event="purchase", category="tents")["user_id"].head(8).implode()
     thin = events.filter(pl.col("user_id").is_in(buyers), pl.col("url").str.contains("tents|checkout"))
     first = track_intents(save(thin, tmp_path / "thin.parquet"), tmp_path / "w", intents=5)
     assert first["intents"]["name"].n_unique() == 5

@@ -43,7 +43,7 @@ def janes_shop(server, events, tmp_path_factory):
     """One customer has a marker in every field of a log, an event table and an orders file."""
     folder, requests, rows, orders = tmp_path_factory.mktemp("jane"), [], [], []
     urls = [
-        "/track?name=Jane+Zzqdoe&t=zqzqzS3cr3t",
+        "/track?name=Jane+Zqzqzdoe&t=zqzqzS3cr3t",
         "/search?q=0171+zqzqz5550",
         "/members/zqzqzjane77/saved",
         "/c/tents",
@@ -155,3 +155,63 @@ def test_quotations_are_masked_and_documents_and_their_old_texts_can_be_erased(s
     release = track_themes(save(pl.read_parquet(first).reverse(), first), workspace)
     assert (release.summary["documents"], release.summary["refits"]) == (82, {"themes": "a document was erased"})
     assert holding(workspace, b"zqzqza") == holding(workspace, b"zqzqz-ticket") == holding(workspace, b"zqzqzb") == []
+
+
+def test_others_stay_who_share_an_id_with_a_forgotten_device_or_order(server, tmp_path):
+    rows = [
+        "5,12,2026-03-01 10:00,view,/a,,",
+        "5,12,2026-03-01 10:01,purchase,/a,A1,0",
+        "5,12,2026-03-01 10:02,refund,/a,A1,",
+        "12,40,2026-03-01 11:00,view,/a,,",
+        "12,40,2026-03-02 11:01,purchase,/a,A2,9",
+        "7,41,2026-03-01 11:00,view,/a,,",
+        ",41,2026-03-01 10:59,view,/b,,",
+    ]
+    events = write(tmp_path / "e.csv", "user_id,device_id,timestamp,event,url,order_id,revenue", *rows)
+    track_intents(events, workspace := tmp_path / "w")
+    forget(Workspace.at(workspace), ["5"])
+    for release in (open_release(workspace), track_intents(events, workspace, timezone="UTC", refit=True)):
+        assert (sorted(release["scores"]["visitor"]), list(release["orders"]["order"])) == (["12", "7"], ["A2"])
+    assert "logged in there as 7, whose rows stay" in command("forget", "41", "-w", workspace).stdout
+
+
+def test_an_erasure_names_damaged_rows_and_a_run_names_a_lost_record_of_it(jane):
+    events = next((jane / "store").glob("*/events.parquet"))
+    whole = events.read_bytes()
+    events.write_bytes(whole[:50])
+    with pytest.raises(InputError, match="Nothing was erased"):
+        forget(Workspace.at(jane), ["zqzqzjane"])
+    events.write_bytes(whole)
+    (jane / "store" / ".DS_Store").touch()
+    sessions = jane / "releases" / "000001" / "sessions.parquet"
+    sessions.write_bytes(b"PAR1 zqzqzjane, and then the middle of the file is lost PAR1")
+    forget(Workspace.at(jane), ["zqzqzjane"])
+    assert holding(jane, b"zqzqz") == []
+    (jane / "forgotten.json").unlink()
+    with pytest.raises(InputError, match=r"forgotten\.json: missing"):
+        track_intents([], jane)
+
+
+def test_a_forgotten_text_file_stays_away_and_another_of_its_name_is_read(server, tmp_path):
+    for month, subject in (("jan", "tents"), ("feb", "stoves")):
+        (tmp_path / month).mkdir()
+        for number, text in enumerate(documents(subject, 20)["text"]):
+            write(tmp_path / month / f"{number}.txt", text + " zqzqza zqzqza" * ((month, number) == ("jan", 9)))
+    track_themes(tmp_path / "jan", workspace := tmp_path / "w", themes=2)
+    next(workspace.glob("releases/*/models/term-counts/counts*")).write_bytes(b"damaged")
+    forget(Workspace.at(workspace), [], ["9.txt"])
+    assert holding(workspace, b"zqzqza") == []
+    shutil.copytree(tmp_path / "jan", tmp_path / "copy")
+    for folder in ("jan", "copy", "feb"):
+        release = track_themes(tmp_path / folder, workspace)
+    assert (release.summary["documents"], holding(workspace, b"zqzqza")) == (39, [])
+
+
+def test_texts_that_a_wrong_file_replaced_return_with_their_own_file(server, tmp_path):
+    good = documents("tents", 30).vstack(documents("stoves", 30))
+    track_themes(save(good, tmp_path / "good.parquet"), workspace := tmp_path / "w", themes=2)
+    wrong = good.with_columns(documents("boots", 60)["text"])
+    track_themes(save(wrong, tmp_path / "wrong.parquet"), workspace, refit=True)
+    assert command("rollback", "--discard", "-w", workspace).returncode == 0
+    release = track_themes(tmp_path / "good.parquet", workspace, refit=True)
+    assert release["document_themes"]["theme"].count() == 60

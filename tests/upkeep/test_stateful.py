@@ -32,6 +32,7 @@ class Expected:
     """The days that it keeps from deletion."""
     shown: dict
     history_days: int | None
+    parent: int | None = None
 
 
 class Shop:
@@ -90,7 +91,8 @@ class Shop:
         self.republished()
 
     def go_back(self):
-        discard, earlier = self.dice.random() < 0.4, [number for number in self.releases if number < self.in_use]
+        discard, parent = self.dice.random() < 0.4, self.releases[self.in_use].parent or 0
+        earlier = [number for number in self.releases if number <= parent]
         if discard and self.in_use < max(self.releases):
             earlier = [self.in_use]
         if earlier:
@@ -119,7 +121,8 @@ class Shop:
 
     def published(self, expected):
         """Whether there is a new release, and how many old ones are left, is the product's to say."""
-        self.in_use = open_release(self.workspace).number
+        before, self.in_use = self.in_use, open_release(self.workspace).number
+        expected.parent = self.releases[before].parent if before == self.in_use else before
         on_disk = [int(path.name) for path in sorted(self.workspace.glob("releases/0*"))]
         self.releases = {number: self.releases.get(number, expected) for number in on_disk} | {self.in_use: expected}
 

@@ -21,7 +21,7 @@ from topictrail.workspace.policy import Drift, refit_reason
         (Drift(corrected={"orders": 0.0001}), "stored orders were corrected or removed"),
         (Drift(corrected={"buyers": 0.04}), None),
         (Drift(corrected={"buyers": 0.06}), "past orders have other buyers or times"),
-        (Drift(erased=True), "a visitor was erased"),
+        (Drift(erased="a visitor"), "a visitor was erased"),
         (Drift(settings=["seed", "steps"], requested=True), "the settings seed and steps changed"),
         (Drift(requested=True, backtest_due=True), "a refit was asked for"),
         (Drift(backtest_due=True), "the backtest was due"),

@@ -30,7 +30,7 @@ def rollback(
     """Return to an earlier release. The next run carries on from its models and settings.
 
     Args:
-        release: Its number. By default, the one before the latest.
+        release: Its number. By default, the one that was in use before the latest.
         discard: Also delete later releases and the rows that they read, as after reading a wrong file. If you have
             rolled back already, it stays on that release.
     """
@@ -52,4 +52,9 @@ def forget(*visitors: str, workspace: WorkspaceOption = DEFAULT_WORKSPACE, docum
     lines = [f"Erased {counted(outcome.rows, 'stored rows')}."] * bool(outcome.rows)
     lines += [f"{', '.join(outcome.erased_before)}: already erased."] * bool(outcome.erased_before)
     lines += [f"No stored row has the id {', '.join(outcome.unknown)}: check its spelling."] * bool(outcome.unknown)
-    say(" ".join([*lines, "Rows with these ids will be skipped from now on."]))
+    lines.append("Rows with these ids will be skipped from now on.")
+    if users := ", ".join(outcome.kept_users):
+        lines.append(
+            f"Someone has logged in there as {users}, whose rows stay. If it is the same person, forget that id."
+        )
+    say(" ".join(lines))

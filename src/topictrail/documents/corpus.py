@@ -18,6 +18,8 @@ from topictrail.workspace.records import Record
 
 DOCUMENT = "document:"
 """Stands before the id of a forgotten document."""
+TEXT_FILE = "text file:"
+"""Stands before the path, id and digest of one that was a text file, since another file may have its name."""
 _ROWS_IN_A_GROUP = 4096
 """Small, so that all cores share the writing and reading of one part."""
 
@@ -53,6 +55,14 @@ class CorpusRecord(Record):
         return [file for file in files if self.settings != settings or self.seen.get(file.path) != file.signature]
 
 
+def without_forgotten_files(files: list[DocumentFile], forgotten: ForgottenIds) -> list[DocumentFile]:
+    """Leave out the files that were erased, and those whose names were forgotten before any file had them."""
+    names, paths = [file.name for file in files], [file.path for file in files]
+    gone = {*forgotten.among(names, DOCUMENT)} - {*forgotten.among(names, TEXT_FILE)}
+    gone |= {*forgotten.among(paths, TEXT_FILE)}
+    return [file for file in files if gone.isdisjoint([file.name, file.path])]
+
+
 def read_documents(
     out: Path,
     files: list[DocumentFile],
@@ -76,9 +86,14 @@ def read_documents(
     digests = [*map(xxh3_64_intdigest, rows["text"].cast(pl.Binary).to_list())]
     rows = rows.with_columns(digest=pl.Series(digests, dtype=pl.UInt64))
     known = current(previous, "id", "digest", "time") if previous else rows.clear().select("id", "digest", "time")
-    rows, owners = _with_own_ids(rows, known, before.owners)
+    digests_of_files = rows.drop_nulls("file")["digest"].cast(pl.String)
+    is_copy = pl.col("file").is_not_null() & pl.col("digest").cast(pl.String).is_in(
+        forgotten.among(digests_of_files, TEXT_FILE)
+    )
+    copies, rows = rows.filter(is_copy)["file"], rows.filter(~is_copy)
+    rows, owners = _with_own_ids(rows, known, before.owners, forgotten)
     skipped = forgotten.among(rows["id"].unique(), DOCUMENT)
-    dropped += Counter(forgotten=int(rows["id"].is_in(skipped).sum()))
+    dropped += Counter(forgotten=len(copies) + int(rows["id"].is_in(skipped).sum()))
     rows = rows.filter(~pl.col("id").is_in(skipped))
     read = len(rows)
     if previous:
@@ -100,7 +115,8 @@ def read_documents(
         raise InputError(f"{where}: it holds no usable document ({', '.join(dropped)}).")
     return CorpusRecord(
         settings=settings,
-        seen=(before.seen if before.settings == settings else {}) | {file.path: file.signature for file in files},
+        seen=(before.seen if before.settings == settings else {})
+        | {file.path: file.signature for file in files if file.path not in copies},
         bags=bags,
         owners={path: id for path, id in owners.items() if id not in skipped},
         erased=before.erased,
@@ -112,7 +128,7 @@ def read_documents(
 
 
 def _with_own_ids(
-    rows: pl.DataFrame, known: pl.DataFrame, owners: dict[str, str]
+    rows: pl.DataFrame, known: pl.DataFrame, owners: dict[str, str], forgotten: ForgottenIds
 ) -> tuple[pl.DataFrame, dict[str, str]]:
     """Give each text file the id that it first had. Another text of that name gets its folders in front."""
     from_files = rows.with_row_index().drop_nulls("file").select("index", "file", "id", "digest")
@@ -123,7 +139,8 @@ def _with_own_ids(
         if file not in owners:
             folders = Path(file).parts[: -len(Path(name).parts)]
             longer = ("/".join([*folders[start:], name]) for start in range(len(folders), -1, -1))
-            owners[file] = next((id for id in longer if texts.setdefault(id, digest) == digest), file)
+            free = (id for id in longer if not forgotten.among([id], TEXT_FILE))
+            owners[file] = next((id for id in free if texts.setdefault(id, digest) == digest), file)
     ids = rows["id"].scatter(from_files["index"], [owners[file] for file in from_files["file"]])
     return rows.with_columns(ids).drop("file"), owners
 

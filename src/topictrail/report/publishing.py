@@ -47,6 +47,7 @@ def state_of(
         cache=[path.name for path in used],
         tables={name: len(parts) for name, parts in draft.tables.items()}
         | dict.fromkeys(["topic_moves", "theme_shares"], 1),
+        parent=latest.number if latest else None,
     )
 
 
@@ -88,7 +89,7 @@ def republish(workspace: Workspace) -> Release:
         for name in stored:
             remove(Release(folder).model_path(name))
             link(newest.model_path(name), Release(folder).model_path(name))
-        state = latest.state.replace(store=newest.state.store, next_ids=newest.state.next_ids)
+        state = latest.state.replace(store=newest.state.store, next_ids=newest.state.next_ids, parent=latest.number)
         state.replace(models=state.models | stored).save(folder / "state.json")
         write_report(workspace, folder, _stamped(latest.summary, path))
     workspace.switch_to(path)

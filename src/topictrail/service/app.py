@@ -18,23 +18,24 @@ from topictrail.service.answers import Answers, ScoreAnswers
 from topictrail.service.gate import Gate, is_loopback
 from topictrail.service.schema import Document, Health, NearestThemes, Score, Visit, VisitorScore
 from topictrail.upkeep.repair import open_workspace
-from topictrail.workspace.folder import Workspace
+from topictrail.workspace.folder import Forgotten, Workspace
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 
 
 def create_app(workspace: Workspace, token: str | None = None) -> FastAPI:
-    current = Answers(workspace.published())
+    forgotten, current = workspace.read(Forgotten), Answers(workspace.published())
 
     async def follow_releases() -> None:
         """A new release is loaded aside and swapped in whole, so no request waits for it or sees half of it."""
-        nonlocal current
+        nonlocal forgotten, current
         while True:
             await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
             try:
                 latest = await asyncio.to_thread(lambda: open_workspace(workspace.path).published())
-                if latest != current.release:
-                    current = await asyncio.to_thread(Answers, latest)
+                # An erasure changes a release in place.
+                if (latest, now := workspace.read(Forgotten)) != (current.release, forgotten):
+                    forgotten, current = now, await asyncio.to_thread(Answers, latest)
             except Exception as error:
                 logging.getLogger(__name__).warning("Still serving release %s: %s", current.release.number, error)
                 await asyncio.sleep(10)

@@ -9,7 +9,7 @@ from xxhash import xxh3_128_hexdigest
 
 from topictrail.readers.files import BLOCK_BYTES, BLOCK_LINES, Block, chunks, decoded
 from topictrail.readers.logs.formats import LogFormat
-from topictrail.readers.logs.recognition import recognise
+from topictrail.readers.logs.recognition import own_format, recognise
 from topictrail.readers.logs.requests import log_rows
 from topictrail.readers.paths import signature
 from topictrail.readers.sources import is_side_file
@@ -53,6 +53,10 @@ def read_bundle(files: list[InputFile], workspace: Workspace, store: Store, sett
     """Read the logs that share a format together, a block's worth at a time. What is no log is read alone."""
     results, alone = list[ReadResult](), list[InputFile]()
     for waiting in _blockfuls(files, store, settings, results, alone):
+        if settings.log_format and waiting:
+            # Those in the user's format go first, since they may fit a plainer one too.
+            own = {each.file for each in _fitting(waiting, own_format(settings.log_format), settings)}
+            waiting.sort(key=lambda each: each.file not in own)
         while waiting:
             format = recognise(waiting[0].text, settings.log_format)
             fitting = _fitting(waiting, format, settings) if format else []

@@ -11,7 +11,7 @@ from topictrail.shop.logins import SECONDS_TO_GET_A_COOKIE
 from topictrail.workspace.batches import Tables, kept_rows, without_rows
 from topictrail.workspace.folder import ForgottenIds, Workspace
 
-_PREFIXES = {"visitors": "", "orders": "order:", "requests": "request:"}
+_PREFIXES = {"visitors": "", "devices": "device:", "orders": "order:", "requests": "request:"}
 
 
 @dataclass
@@ -19,7 +19,8 @@ class Traces:
     """The ids under which a workspace knows some people."""
 
     visitors: set[str] = field(default_factory=set)
-    """With the devices that they have logged in on, and their browsers' other cookies."""
+    devices: set[str] = field(default_factory=set)
+    """Those that they have logged in on, and their browsers' other cookies. Another user's id may read the same."""
     orders: set[str] = field(default_factory=set)
     requests: set[str] = field(default_factory=set)
     """A pseudonym and ten minutes, in which one of them had no cookie yet. Others may share the pseudonym."""
@@ -29,7 +30,9 @@ class Traces:
 
     def recognise(self, tables: Tables, forgotten: ForgottenIds) -> None:
         """Add the ids in a batch that have been forgotten."""
-        self.visitors |= set(spellings(forgotten.among(spellings(_distinct(tables, "visitor", "device")))))
+        ids = spellings(_distinct(tables, "visitor", "device"))
+        self.visitors |= set(spellings(forgotten.among(ids)))
+        self.devices |= set(forgotten.among(ids, _PREFIXES["devices"]))
         written = pl.Series(_distinct(tables, "order_id", "other_id"), dtype=pl.String)
         self.add_orders(forgotten.among([*written, *_comparable(written)], _PREFIXES["orders"]))
         if "events" in tables:
@@ -39,10 +42,10 @@ class Traces:
     def follow(self, tables: Tables) -> None:
         """Add the devices, cookies, first requests and filed orders that a batch shows to be theirs too."""
         if "events" in tables:
-            self.visitors |= set(tables["events"].filter(self._is_theirs("visitor"))["device"].drop_nulls())
+            self.devices |= set(tables["events"].filter(self._is_theirs("visitor"))["device"].drop_nulls())
         if (cookies := tables.get("new_cookies")) is not None:
-            theirs = cookies.filter(self._is_theirs("visitor") | self._is_theirs("other_cookie"))
-            self.visitors |= {*theirs["visitor"], *theirs["other_cookie"].drop_nulls()}
+            theirs = cookies.filter(self._is_their_device("visitor") | self._is_their_device("other_cookie"))
+            self.devices |= {*theirs["visitor"], *theirs["other_cookie"].drop_nulls()}
             self.requests |= {*theirs.select(_request("pseudonym")).to_series()}
             self.requests |= {*theirs.select(_request("pseudonym", earlier=1)).to_series()}
         if "orders" in tables:
@@ -61,7 +64,8 @@ class Traces:
         purchases = tables["purchases"].filter(self.is_their_order("order_id"))["purchase"]
         pages = tables["pages"]["purchase"].is_in(purchases.implode()).fill_null(False)
         is_first_request = _request("visitor").is_in(_listed(self.requests)) if self.requests else False
-        marked = tables["events"].select(self._is_theirs("visitor") | is_first_request).to_series()
+        is_anonymous = self._is_their_device("visitor") & pl.col("device").is_null()
+        marked = tables["events"].select(self._is_theirs("visitor") | is_anonymous | is_first_request).to_series()
         return marked | pages.gather(tables["events"]["page"])
 
     def without(self, tables: Tables) -> Tables:
@@ -70,15 +74,18 @@ class Traces:
         result = dict(without_rows(tables, unwanted, "forgotten") if unwanted.any() else tables)
         if "events" in result:
             # Someone else who logged in on a forgotten device stays, without the link to it.
-            result["events"] = kept_rows(result).with_columns(pl.when(~self._is_theirs("device")).then("device"))
+            result["events"] = kept_rows(result).with_columns(pl.when(~self._is_their_device("device")).then("device"))
         if "refunds" in result:
             result["refunds"] = result["refunds"].filter(~self._is_theirs("visitor"), ~self.is_their_order("order_id"))
         if "new_cookies" in result:
-            result["new_cookies"] = result["new_cookies"].filter(~self._is_theirs("visitor"))
+            result["new_cookies"] = result["new_cookies"].filter(~self._is_their_device("visitor"))
         return result
 
     def _is_theirs(self, column: str) -> pl.Expr:
         return pl.col(column).is_in(_listed(self.visitors)).fill_null(False)
+
+    def _is_their_device(self, column: str) -> pl.Expr:
+        return pl.col(column).is_in(_listed(self.visitors | self.devices)).fill_null(False)
 
 
 def without_forgotten(tables: Tables, workspace: Workspace) -> tuple[Tables, list[str]]:

@@ -6,11 +6,12 @@ import numpy as np
 import polars as pl
 from scipy.sparse import load_npz, save_npz
 
-from topictrail.documents.corpus import DOCUMENT, CorpusRecord, current, parts
-from topictrail.documents.counts import CountsRecord, load_counts
+from topictrail.documents.corpus import DOCUMENT, TEXT_FILE, CorpusRecord, current, parts
+from topictrail.documents.counts import CountsRecord, count_terms, load_counts
 from topictrail.models.sparse import document_frequencies
+from topictrail.settings import TokenSettings
 from topictrail.upkeep.erased import Erased, scrub_words
-from topictrail.workspace.atomic import replacing
+from topictrail.workspace.atomic import new_folder, remove, replacing
 from topictrail.workspace.cache import RECORD_FILE
 from topictrail.workspace.files import read, rewrite, scan
 from topictrail.workspace.folder import ForgottenIds, Workspace
@@ -18,10 +19,14 @@ from topictrail.workspace.release import Release
 
 
 def find_documents(workspace: Workspace) -> Erased:
-    stored = scan(part for release in workspace.releases() for part in parts(release.model_path("corpus")))
-    ids = stored.select("id").drop_nulls().unique().collect()["id"]
-    documents = set(workspace.forgotten().among(ids, DOCUMENT))
-    return Erased(documents=documents, rows=len(documents))
+    forgotten, corpora = workspace.forgotten(), [release.model_path("corpus") for release in workspace.releases()]
+    stored = scan(part for corpus in corpora for part in parts(corpus)).select("id", "digest").unique().collect()
+    documents = set(forgotten.among(stored["id"].drop_nulls().unique(), DOCUMENT))
+    owners = (pair for corpus in corpora for pair in CorpusRecord.load(corpus / RECORD_FILE).owners.items())
+    files = {path: id for path, id in owners if id in documents}
+    digests = stored.filter(pl.col("id").is_in(list(files.values())))["digest"].cast(pl.String)
+    fingerprints = set(forgotten.marks([*files, *files.values(), *digests], TEXT_FILE))
+    return Erased(documents=documents, fingerprints=fingerprints, rows=len(documents))
 
 
 def erase_documents(workspace: Workspace, erased: Erased) -> None:
@@ -29,15 +34,16 @@ def erase_documents(workspace: Workspace, erased: Erased) -> None:
     releases = workspace.releases()
     if releases[-1].state.settings.kind != "documents":
         return
-    newest = current(releases[-1].model_path("corpus"), "id", "digest").select("id", newest="digest")
+    in_use = (current(each.model_path("corpus"), "id", "digest") for each in (releases[-1], workspace.published()))
+    versions = pl.concat(in_use).group_by("id").agg(in_use="digest")
     for release in releases:
-        stored = (
-            scan(parts(release.model_path("corpus"))).select("id", "digest", has_text=pl.col("text") != "").collect()
-        )
-        stored = stored.join(newest, on="id", how="left", maintain_order="left")
+        stored = scan(parts(release.model_path("corpus"))).select("id", "digest", has_text=pl.col("text") != "")
+        stored = stored.join(versions.lazy(), on="id", how="left", maintain_order="left")
         is_forgotten = pl.col("id").is_in(list(erased.documents))
-        is_old = pl.col("has_text") & (pl.col("digest") != pl.col("newest"))
-        marked = stored.select("id", forgotten=is_forgotten, blank=is_forgotten | is_old).fill_null(False)
+        is_old = pl.col("has_text") & ~pl.col("in_use").list.contains(pl.col("digest"))
+        is_lost = is_old & pl.col("id").is_last_distinct()
+        marked = stored.select("id", forgotten=is_forgotten, blank=is_forgotten | is_old, lost=is_lost).collect()
+        marked = marked.fill_null(False)
         if marked["blank"].any():
             # Whatever shows which rows these are is changed last.
             _clean_tables(release, marked)
@@ -54,9 +60,15 @@ def _clean_tables(release: Release, marked: pl.DataFrame) -> None:
 
 
 def _clean_counts(release: Release, blank: np.ndarray) -> None:
-    """Scrub the terms that only these rows have, then empty the rows. Damaged counts are made again by the next run."""
-    if release.damaged_model("term-counts") or not (counted := release.model("term-counts", CountsRecord)):
-        return
+    """Scrub the terms that only these rows have, then empty the rows."""
+    if release.damaged_model("term-counts"):
+        remove(release.model_path("term-counts"))
+        corpus = release.model("corpus", CorpusRecord)
+        assert corpus
+        with new_folder(release.model_path("term-counts")) as folder:
+            count_terms(folder, corpus, release.state.settings.part(TokenSettings), None).save(folder / RECORD_FILE)
+    counted = release.model("term-counts", CountsRecord)
+    assert counted
     counts, terms = load_counts(counted)
     only_theirs = (document_frequencies(counts[blank]) > 0) & (document_frequencies(counts[~blank]) == 0)
     scrub_words(release.path, set(terms.filter(only_theirs)))
@@ -72,13 +84,17 @@ def _clean_counts(release: Release, blank: np.ndarray) -> None:
 
 
 def _clean_corpus(release: Release, marked: pl.DataFrame) -> None:
-    start = 0
-    for path in parts(release.model_path("corpus")):
+    start, folder = 0, release.model_path("corpus")
+    if marked["lost"].any():
+        # So that after a rollback to this release, giving the files again brings their texts back.
+        CorpusRecord.load(folder / RECORD_FILE).replace(seen={}).save(folder / RECORD_FILE)
+    for path in parts(folder):
         part = read(path)
         own, start = marked.slice(start, len(part)), start + len(part)
         if own["blank"].any():
             unnamed = pl.when(~own["forgotten"]).then(pl.col("id", "time", "digest"))
             text = pl.when(own["blank"]).then(pl.lit("")).otherwise("text").alias("text")
+            part = part.with_columns(part["digest"].set(own["lost"], 0))
             rewrite(path, part.with_columns(unnamed, text), compression="lz4")
 
 

@@ -7,6 +7,9 @@ hashes, and can be done again, so whichever command next opens the workspace fin
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
+from zipfile import BadZipFile
+
+import polars as pl
 
 from topictrail.documents.corpus import DOCUMENT
 from topictrail.errors import InputError
@@ -16,6 +19,7 @@ from topictrail.upkeep.documents import erase_documents, find_documents
 from topictrail.upkeep.erased import Erased
 from topictrail.upkeep.visitors import erase_visitors, find_visitors
 from topictrail.workspace.atomic import UNFINISHED, remove
+from topictrail.workspace.batches import is_whole_batch
 from topictrail.workspace.damage import damage_error, damaged_file, is_whole
 from topictrail.workspace.folder import Forgotten, Workspace
 
@@ -24,6 +28,7 @@ class Outcome(NamedTuple):
     rows: int
     erased_before: list[str]
     unknown: list[str]
+    kept_users: list[str]
 
 
 def _empty_cache(workspace: Workspace, _: Erased) -> None:
@@ -56,11 +61,12 @@ def forget(workspace: Workspace, visitors: list[str], documents: Iterable[str] =
         )
         raise InputError(f"{workspace.path}: this is {wanted}.")
     with workspace.locked():
+        _refuse_damaged_rows(workspace)
         forgotten = workspace.forgotten()
         before = forgotten.among(ids, prefix)
         erased = erase(workspace, set(forgotten.marks(spellings(ids) if visitors else ids, prefix)))
-    found = {*before, *erased.people.visitors, *erased.documents}
-    return Outcome(erased.rows, before, [each for each in ids if each not in found])
+    found = {*before, *erased.visitors, *erased.documents}
+    return Outcome(erased.rows, before, [each for each in ids if each not in found], sorted(erased.kept_users))
 
 
 def erase(workspace: Workspace, fingerprints: set[str], republishing: bool = True) -> Erased:
@@ -71,18 +77,37 @@ def erase(workspace: Workspace, fingerprints: set[str], republishing: bool = Tru
 
 def finish_erasure(workspace: Workspace, republishing: bool = True) -> Erased:
     """Erase all that forgotten.json names from a locked workspace."""
-    _delete_unreadable(workspace)
     settings = workspace.kept_settings()
     assert settings
-    erased = find_visitors(workspace) if settings.kind == "shop" else find_documents(workspace)
-    _remember(workspace, erased.people.marks(workspace.forgotten()))
-    for erase_from in STORES:
-        erase_from(workspace, erased)
+    find = find_visitors if settings.kind == "shop" else find_documents
+    try:
+        erased = _erase_from_stores(workspace, find, thorough=False)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, BadZipFile):
+        # Damage that a file's ends do not show. Looking for it means reading everything.
+        erased = _erase_from_stores(workspace, find, thorough=True)
     if republishing and not workspace.published().damaged_file():
-        republish(workspace)  # So that a running service lets go of the old scores.
+        republish(workspace)  # So that whoever copies each new release gets the clean tables.
     workspace.prune(settings.keep_releases)
     workspace.write(workspace.read(Forgotten).replace(is_unfinished=False))
     return erased
+
+
+def _erase_from_stores(workspace: Workspace, find: Callable[[Workspace], Erased], thorough: bool) -> Erased:
+    _delete_unreadable(workspace, thorough)
+    erased = find(workspace)
+    _remember(workspace, erased.fingerprints)
+    for erase_from in STORES:
+        erase_from(workspace, erased)
+    return erased
+
+
+def _refuse_damaged_rows(workspace: Workspace) -> None:
+    """Without all of someone's rows, their devices, orders and words could not be found."""
+    for source in workspace.releases()[-1].state.store.sources:
+        for batch in source.batches:
+            if not is_whole_batch(workspace.store, batch, source.role):
+                remedy = "Nothing was erased. `topictrail run` rebuilds it: do that, then `forget` again."
+                raise damage_error(workspace.store / batch.key, remedy)
 
 
 def _remember(workspace: Workspace, fingerprints: set[str]) -> None:
@@ -90,21 +115,22 @@ def _remember(workspace: Workspace, fingerprints: set[str]) -> None:
     workspace.write(Forgotten(fingerprints=sorted({*known, *fingerprints}), is_unfinished=True))
 
 
-def _delete_unreadable(workspace: Workspace) -> None:
+def _delete_unreadable(workspace: Workspace, thorough: bool) -> None:
     """Delete what a kill has left, and damaged files, since either may hold what is to be erased."""
     for path in sorted(workspace.path.glob(f"[rs]*/**/{UNFINISHED}*"), reverse=True):
         remove(path)
     for batch in list(workspace.store.iterdir()):
-        names = {path.stem for path in batch.iterdir()}
-        if damaged_file(batch) or not (
+        names = {path.stem for path in batch.glob("*")}
+        if damaged_file(batch, thorough=thorough) or not (
             names >= {"events", "pages", "purchases", "dropped"} or names >= {"orders", "dropped"}
         ):
             remove(batch)
     for release in workspace.releases():
-        if damaged := release.damaged_model("corpus"):
+        corpus = release.model_path("corpus")
+        if damaged := release.damaged_model("corpus") or (corpus.is_dir() and damaged_file(corpus, thorough=thorough)):
             raise damage_error(
                 damaged, "Restore it from a backup, or delete its release, so that the erasure can finish."
             )
         for path in list(filter(Path.is_file, release.path.rglob("*"))):
-            if not is_whole(path):
+            if not is_whole(path, thorough):
                 remove(path)

@@ -32,9 +32,12 @@ def open_workspace(path: str | Path) -> Workspace:
 
 @contextmanager
 def setting_aside_damage(workspace: Workspace) -> Iterator[None]:
-    """Check each release's state first. If the block then fails, look for damage that a file's ends do not show."""
+    """Check what cannot be rebuilt. If the block then fails, look for damage that a file's ends do not show."""
     for release in workspace.releases():
         assert release.state
+    latest, record = workspace.latest(), workspace.path / "forgotten.json"
+    if latest and not record.exists() and not latest.damaged_file() and latest.summary.rows.dropped.get("forgotten"):
+        raise damage_error(record)
     try:
         yield
     except InputError:
@@ -42,7 +45,6 @@ def setting_aside_damage(workspace: Workspace) -> Iterator[None]:
     except (Exception, pl.exceptions.PanicException) as error:
         if isinstance(error, OSError) and error.errno:
             raise
-        latest = workspace.latest()
         published = [latest.path, *filter(Path.is_dir, latest.path.rglob("*"))] if latest else []
         folders = [*published, *workspace.store.iterdir(), *workspace.cache.iterdir()]
         found = [path for folder in folders if (path := damaged_file(folder, thorough=True))]

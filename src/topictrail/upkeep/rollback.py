@@ -16,7 +16,7 @@ class Rollback(NamedTuple):
 
 
 def roll_back(workspace: Workspace, number: int | None, discard: bool) -> Rollback:
-    """Return to release `number`, or the one before the latest. What later ones read is kept, unless `discard`.
+    """Return to release `number`, or the one in use before the latest. What later ones read is kept, unless `discard`.
 
     After a rollback, `discard` with no `number` stays on the release in use.
     """
@@ -24,8 +24,8 @@ def roll_back(workspace: Workspace, number: int | None, discard: bool) -> Rollba
     with workspace.locked():
         releases, latest = {release.number: release for release in workspace.releases()}, workspace.published()
         if number is None:
-            stays = discard and latest.number < max(releases)
-            number = latest.number if stays else max((each for each in releases if each < latest.number), default=None)
+            last = latest.number if discard and latest.number < max(releases) else latest.state.parent
+            number = max((each for each in releases if each <= (last or latest.number - 1)), default=None)
         if number not in releases:
             kept = ", ".join(map(str, releases))
             raise InputError(

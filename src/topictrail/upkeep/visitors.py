@@ -1,5 +1,6 @@
 """Find forgotten visitors in a shop's workspace, and erase them from its store and its releases."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,8 @@ from topictrail.workspace.release import Release
 from topictrail.workspace.store import Batch
 from topictrail.workspace.summary import Sales
 
+_LOGINS = pl.Schema({"visitor": pl.String, "device": pl.String})
+
 
 def find_visitors(workspace: Workspace) -> Erased:
     """Find all that is stored of forgotten visitors. Batches are deleted last, so this holds after a kill too."""
@@ -34,17 +37,26 @@ def find_visitors(workspace: Workspace) -> Erased:
     # A login in one batch names a device whose cookie first shows in another.
     for cookies in 2 * sorted(workspace.store.glob("*/new_cookies.parquet")):
         people.follow({"new_cookies": read(cookies)})
-    theirs = pl.col("visitor").is_in(list(people.visitors))
-    for release in workspace.releases():
-        names = [name for name in ("orders", "dropped_orders") if is_whole(release.path / f"{name}.parquet")]
-        for orders in map(release.table, names):
-            # Two people's orders may have the same id.
-            others = orders.filter(~theirs)["order"] if "reason" not in orders else orders["order"].clear()
-            people.add_orders(orders.filter(theirs, ~pl.col("order").is_in(others.implode()))["order"].drop_nulls())
+    events = [scan(path).select(_LOGINS.names()) for path in workspace.store.glob("*/events.parquet")]
+    logins = pl.concat([pl.LazyFrame(schema=_LOGINS), *events]).drop_nulls().unique().collect()
+    for scores in _whole_tables(workspace, "scores"):  # An old release may outlast the rows that it was made from.
+        people.visitors |= set(forgotten.among(scores["visitor"]))
+    visitors = people.visitors | people.devices - set(logins["visitor"])
+    theirs = pl.col("visitor").is_in(list(visitors))
+    # Two people's orders may have the same id.
+    others = {order for orders in _whole_tables(workspace, "orders") for order in orders.filter(~theirs)["order"]}
+    for orders in _whole_tables(workspace, "orders", "dropped_orders"):
+        people.add_orders(set(orders.filter(theirs)["order"].drop_nulls()) - others)
     in_use = {batch.key for source in workspace.releases()[-1].state.store.sources for batch in source.batches}
     rows = {batch.name: int(people.in_rows(read_batch(batch)).sum()) for batch in batches}
-    words = _rare_words(workspace, people, batches, [batch for batch in batches if rows[batch.name]])
-    return Erased(people, words, rows=sum(rows.get(key, 0) for key in in_use) or sum(rows.values()))
+    return Erased(
+        people,
+        visitors,
+        kept_users=set(logins.filter(~theirs, pl.col("device").is_in(list(people.visitors)))["visitor"]),
+        words=_rare_words(workspace, people, batches, [batch for batch in batches if rows[batch.name]]),
+        fingerprints=people.marks(forgotten),
+        rows=sum(rows.get(key, 0) for key in in_use) or sum(rows.values()),
+    )
 
 
 def erase_visitors(workspace: Workspace, erased: Erased) -> None:
@@ -71,6 +83,13 @@ def erase_visitors(workspace: Workspace, erased: Erased) -> None:
         release.state.replace(store=store).save(release.path / "state.json")
         if not release.damaged_file():
             _recount(release)
+
+
+def _whole_tables(workspace: Workspace, *names: str) -> Iterator[pl.DataFrame]:
+    """Yield the ids in whatever parts of these tables the releases still have."""
+    tables = (release.path / f"{name}.parquet" for release in workspace.releases() for name in names)
+    for path in (part for table in tables for part in [table, *table.glob("part-*")] if part.is_file()):
+        yield scan(path).select(pl.selectors.by_name("visitor", "order", require_all=False)).collect()
 
 
 def _rare_words(workspace: Workspace, people: Traces, batches: list[Path], theirs: list[Path]) -> set[str]:
@@ -109,26 +128,24 @@ def _in_common_use(
     """Return the words that are merchandise, or that enough visitors have used, in some batches' pages and views."""
     pages = Pages.of([table for table, _ in batches], Catalogue.empty(), settings.url_encoding, settings)
     terms = pages.terms.filter(pages.terms.is_in(list(words)))
-    users, matrix = [set[int]() for _ in terms], pages.matrix(terms).tocsc()
+    users, matrix = pl.DataFrame(schema={"term": pl.Int64, "visitor_hash": pl.UInt64}), pages.matrix(terms)
     for number, (_, views) in enumerate(batches):
-        page = pages.number(np.full(len(views), number), views["page"].to_numpy())
-        for column in (column for column, own in enumerate(users) if len(own) < settings.least_visitors):
-            has_it = np.isin(page, matrix.indices[matrix.indptr[column] : matrix.indptr[column + 1]])
-            users[column] |= set(views["visitor_hash"].filter(has_it).unique().head(settings.least_visitors))
-    is_common = np.array([len(own) >= settings.least_visitors for own in users], bool)
+        view, term = matrix[pages.number(np.full(len(views), number), views["page"].to_numpy())].nonzero()
+        users = users.vstack(pl.DataFrame([term, views["visitor_hash"].gather(view)], users.schema)).unique()
+        users = users.group_by("term").head(settings.least_visitors)
+    is_common = np.bincount(users["term"], minlength=len(terms)) >= settings.least_visitors
     return set(terms.filter(is_common | pages.is_merchandise[positions(terms, pages.terms)]))
 
 
 def _clean_tables(release: Release, erased: Erased) -> None:
-    people = erased.people
     for path in list(release.path.rglob("sketched.npy")):
-        hashes = stable_hash(pl.Series(list(people.visitors), dtype=pl.String)).to_numpy()
+        hashes = stable_hash(pl.Series(list(erased.visitors), dtype=pl.String)).to_numpy()
         with replacing(path) as temporary:
             np.save(temporary, without_visitors(np.load(path), hashes))
     for path in list(filter(Path.is_file, release.path.rglob("*.parquet"))):
         table, columns = scan(path), scan(path).collect_schema()
-        marks = [pl.col("visitor").is_in(list(people.visitors))] * ("visitor" in columns)
-        marks += [people.is_their_order("order")] * (path.stem in ("unmatched_orders", "dropped_orders"))
+        marks = [pl.col("visitor").is_in(list(erased.visitors))] * ("visitor" in columns)
+        marks += [erased.people.is_their_order("order")] * (path.stem in ("unmatched_orders", "dropped_orders"))
         if marks and len(table.filter(theirs := pl.any_horizontal(marks).fill_null(False)).head(1).collect()):
             rewrite(path, table.filter(~theirs).collect())
         elif erased.rows and path.name == "checksums.parquet":  # No longer needed: every model will be fitted again.

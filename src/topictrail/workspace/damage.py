@@ -1,5 +1,6 @@
 """Notice the files of a workspace that are missing or cut short, and say what to do about each."""
 
+import errno
 import json
 import os
 import zipfile
@@ -54,8 +55,11 @@ def is_whole(path: Path, thorough: bool = False) -> bool:
             with path.open("rb") as file:
                 file.seek(-len(ending) - 1, os.SEEK_END)
                 return ending in file.read() and file.tell() > 12
-    except PermissionError:
-        raise
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+    except OSError as error:
+        # A file that cannot be read just now is not damaged, and must not be deleted as if it were.
+        if error.errno not in (None, errno.ENOENT, errno.EINVAL, errno.ENOTDIR, errno.EISDIR):
+            raise
+        return False
+    except (ValueError, EOFError, zipfile.BadZipFile, pl.exceptions.PolarsError, pl.exceptions.PanicException):
         return False
     return path.exists()

@@ -44,6 +44,8 @@ class State(Record):
     """The cache folders that the run used."""
     tables: dict[str, int] = {}
     """The number of parts in each."""
+    parent: int | None = None
+    """The release that was in use when this one was published."""
 
     @property
     def remaining_inputs(self) -> list[str]:

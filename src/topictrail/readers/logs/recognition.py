@@ -15,6 +15,10 @@ from topictrail.readers.logs.wrappers import WRAPPERS, Wrapped
 OWN_FORMAT = "log_format"
 
 
+def own_format(log_format: str) -> Patterned:
+    return Patterned(OWN_FORMAT, to_patterns([log_format]))
+
+
 def recognise(head: str, log_format: str | None) -> LogFormat | None:
     """Return the user's `log_format` if it fits any of a file's first lines, or else the format that reads most."""
     if re.search("^#Fields:", head, re.MULTILINE):
@@ -23,7 +27,7 @@ def recognise(head: str, log_format: str | None) -> LogFormat | None:
     lines = pl.DataFrame({"text": first}, {"text": pl.String}).with_row_index("line")
     wrappers = [each for each in WRAPPERS if 2 * lines["text"].str.contains(each.mark).sum() > len(lines)]
     if log_format:
-        own = Patterned(OWN_FORMAT, to_patterns([log_format]))
+        own = own_format(log_format)
         # Wrapped first, since a format that begins with free text would take the wrapper for that.
         formats: list[LogFormat] = [*(Wrapped(wrapper, own) for wrapper in wrappers), own]
         for format in formats:
