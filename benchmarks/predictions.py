@@ -128,6 +128,10 @@ def _backtest(releases, outcome, measures):
     return table("|".join(["Shop", "Method", *map(str.capitalize, measures)]), rows)
 
 
+def _unlabelled(table):
+    return table.drop("intent", strict=False).sort(pl.all())
+
+
 def _night_by_night(source, folder, whole, delay):
     """Every day is a run. Every fifth file comes `delay` nights late, and each is renamed and seen again."""
     days, inbox, moves, before = sorted(source.iterdir()), folder / "inbox", {True: [], False: []}, None
@@ -146,7 +150,7 @@ def _night_by_night(source, folder, whole, delay):
             moves["intents" in release.summary["refits"]].append(both["intent"] != both["intent_right"])
         before = release["session_intents"]
     tables = ("sessions", "orders", "sequences")
-    equal = all(release[name].sort(pl.all()).equals(whole[name].sort(pl.all())) for name in tables)
+    equal = all(_unlabelled(release[name]).equals(_unlabelled(whole[name])) for name in tables)
     return (
         "Some late" if delay else "In order",
         sum(map(len, moves.values())) + 1,

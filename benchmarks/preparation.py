@@ -7,9 +7,11 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from topictrail.api.inspection import Inspection
+from topictrail.events.schema import CHANNELS
 from topictrail.readers.paths import absolute
 from topictrail.settings import ShopSettings
 from topictrail.shop import guards, preparation
+from topictrail.shop.event_arrays import EventArrays
 from topictrail.shop.ingest import input_files
 from topictrail.shop.intents import training_counts
 from topictrail.shop.orders import OrdersRecord
@@ -31,6 +33,8 @@ class Prepared(NamedTuple):
     """What `training_counts` returns."""
     order_lines: pl.DataFrame | None = None
     order_record: OrdersRecord | None = None
+    channels: list[str] | None = None
+    """Of the sessions, in order of time."""
 
 
 def prepare(*inputs: Path, strict: bool = True, **options) -> Prepared:
@@ -44,6 +48,8 @@ def prepare(*inputs: Path, strict: bool = True, **options) -> Prepared:
         if shop is None:
             return Prepared(*read)
         sessions = pl.concat(pl.read_parquet(partition / "sessions.parquet") for partition in shop.partitions)
+        events = EventArrays.concatenate(list(map(EventArrays.load, shop.partitions)))
+        starts = events.sessions[0]
         return Prepared(
             *read,
             sessions.sort("start", "end", "events"),
@@ -54,4 +60,5 @@ def prepare(*inputs: Path, strict: bool = True, **options) -> Prepared:
             training_counts(shop, settings.dummy_tokens),
             pl.read_parquet(shop.orders / "order_lines.parquet"),
             shop.orders.record,
+            CHANNELS.categories.gather(events.channel[starts[events.time[starts].argsort()]]).to_list(),
         )

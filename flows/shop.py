@@ -7,6 +7,7 @@ from topictrail.flows.forms import flow, form, form_changes
 from topictrail.prediction.datasets import FittedShop
 from topictrail.readers.paths import absolute
 from topictrail.settings import ShopSettings
+from topictrail.tasks.findings import tabulate_findings
 from topictrail.tasks.ingest import ingest_events
 from topictrail.tasks.intents import current_intents
 from topictrail.tasks.prediction import predict
@@ -46,4 +47,4 @@ def track_intents(
         themes = session_themes(run, shop, snapshot)
         fitted = FittedShop(shop, intents, themes)
         prediction = predict(run, store, fitted, snapshot)
-        return publish_shop(run, inputs, store, fitted, prediction.record)
+        return publish_shop(run, inputs, store, fitted, prediction.record, tabulate_findings(run, fitted))

@@ -4,6 +4,17 @@ select unnest(try(json_transform(text, '{
     "event_name": "varchar",
     "user_id": "varchar",
     "user_pseudo_id": "varchar",
+    "user_first_touch_timestamp": "bigint",
+    "traffic_source": {"source": "varchar", "medium": "varchar"},
+    "collected_traffic_source": {
+        "manual_source": "varchar", "manual_medium": "varchar", "manual_campaign_name": "varchar", "gclid": "varchar"
+    },
+    "session_traffic_source_last_click": {
+        "manual_campaign": {"source": "varchar", "medium": "varchar", "campaign_name": "varchar"},
+        "cross_channel_campaign": {
+            "source": "varchar", "medium": "varchar", "campaign_name": "varchar", "default_channel_group": "varchar"
+        }
+    },
     "event_params": [{
         "key": "varchar", "value": {"string_value": "varchar", "int_value": "bigint", "double_value": "double"}
     }],

@@ -1,10 +1,7 @@
 -- One row per pair of intents that follow one another in a sequence.
-with moves as (
-    select intent, lead(intent) over (partition by sequence order by step) as next_intent
-    from steps
-)
-select intent, next_intent, count(*) as moves, count(*) / sum(count(*)) over (partition by intent) as probability
-from moves
-where next_intent is not null
+select
+    intent, next_intent, sum(moves)::bigint as moves,
+    sum(moves) / sum(sum(moves)) over (partition by intent) as probability
+from category_flows
 group by intent, next_intent
-order by intent, moves desc, next_intent
+order by intent, sum(moves) desc, next_intent

@@ -25,7 +25,7 @@ neighbours as (
         all_visits as (partition by device order by time, logged_in, visitor, batch, line)
 )
 select
-    batch, line, time, kind, page, device,
+    batch, line, time, kind, page, channel, device,
     coalesce(
         login,
         before_in_visit,

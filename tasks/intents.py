@@ -6,6 +6,7 @@ from topictrail.errors import InputError
 from topictrail.settings import IntentSettings, ShopSettings
 from topictrail.shop.intents import IntentsRecord, fit_intents, label_sequences, measure_fit
 from topictrail.shop.preparation import Shop
+from topictrail.shop.session_table import describe_sessions
 from topictrail.shop.snapshots import Snapshot, drift_since
 from topictrail.tasks.run import Run
 from topictrail.workspace.cache import TaskResult
@@ -30,4 +31,5 @@ def current_intents(run: Run[ShopSettings], shop: Shop, snapshot: TaskResult[Sna
     run.models |= {"intents": model, "intents-data": data}
     run.add_tables([model], "intent_terms", "intent_history")
     run.add_tables([run(label_sequences, shop, model, settings.dummy_tokens)], "session_intents")
+    run.add_tables(run.map(describe_sessions, shop.partitions, shop, model), "sessions")
     return model

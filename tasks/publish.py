@@ -13,23 +13,24 @@ from topictrail.prediction.datasets import FittedShop
 from topictrail.report.artifacts import Artifacts
 from topictrail.report.publishing import publish, state_of
 from topictrail.settings import DocumentSettings, ShopSettings
-from topictrail.shop.journeys import describe_journeys
-from topictrail.shop.notes import release_notes
+from topictrail.shop.notes import calendar_notes, release_notes
 from topictrail.tasks.run import Run
 from topictrail.topics.themes import ThemesRecord
 from topictrail.upkeep.erasure import erase
 from topictrail.workspace.release import Draft, Release, RunOutcome
 from topictrail.workspace.store import Ledger, Store
-from topictrail.workspace.summary import DocumentsSummary, Prediction, ShopSummary
+from topictrail.workspace.summary import Calendar, DocumentsSummary, Prediction, ShopSummary
 
 
 def publish_shop(
-    run: Run[ShopSettings], inputs: list[str], store: Store, fitted: FittedShop, prediction: Prediction
+    run: Run[ShopSettings],
+    inputs: list[str],
+    store: Store,
+    fitted: FittedShop,
+    prediction: Prediction,
+    calendar: Calendar,
 ) -> RunOutcome:
     shop, intents, themes = fitted.shop, fitted.intents.record, fitted.themes.record
-    (labels,), by_theme, scores = (run.tables[name] for name in ("session_intents", "document_themes", "scores"))
-    journeys = run(describe_journeys, shop, labels, by_theme, scores)
-    run.add_tables([journeys], *(table.stem for table in journeys.path.glob("*.parquet")))
     sources, orders = store.of_role("events"), shop.orders.record
     partitions, has_files = [partition.record for partition in shop.partitions], bool(run.settings.orders)
     summary = ShopSummary(
@@ -44,7 +45,8 @@ def publish_shop(
         themes=len(themes.ids),
         choices={"intents": intents.choice, "themes": themes.choice},
         prediction=prediction,
-        notes=list(release_notes(sources, shop, bool(intents.ids), run.settings)),
+        notes=[*release_notes(sources, shop, bool(intents.ids), run.settings), *calendar_notes(calendar)],
+        calendar=calendar,
         currency=orders.currency,
         order_ledger=orders.ledger,
         order_rows=Ledger.of(store.of_role("orders")).without(orders.unused_rows) if has_files else None,

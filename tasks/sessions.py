@@ -24,7 +24,7 @@ def prepare_shop(run: Run[ShopSettings], store: Store, force: bool) -> tuple[Sho
         rare = set(Pages.load(shop.all_pages).terms) - set(Pages.load(shop.pages).terms)
         scrub_words(run.latest.path / "models", rare)
     run.add_tables([shop.catalogue], "catalogue")
-    run.add_tables(shop.partitions, "sessions", "dropped_with_sessions")
+    run.add_tables(shop.partitions, "dropped_with_sessions")
     run.add_tables([shop.orders], "orders", "order_lines", "dropped_orders", "unmatched_orders")
     run.add_tables([shop.sequences], "sequences")
     run.add_tables([run(count_searches, shop, run.settings.url_encoding, run.settings.least_visitors)], "searches")

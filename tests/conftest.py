@@ -3,6 +3,7 @@ import shutil
 import socket
 import tempfile
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -55,6 +56,15 @@ def shop(server, events, tmp_path_factory):
     events.write_parquet(folder / "events.parquet")
     track_intents(folder / "events.parquet", folder / "workspace", intents=5, themes=5)
     return folder / "workspace"
+
+
+@pytest.fixture(scope="session")
+def planted(server, tmp_path_factory):
+    """A release of a shop with the demo's leak, channel mix and rise, with its simulation and its events."""
+    folder = tmp_path_factory.mktemp("planted")
+    simulation = simulator.simulate(replace(simulator.DEMO, visitors=9000, buyers=1500, intents=12, seed=1))
+    (events := simulator.event_table(simulation)).write_parquet(folder / "events.parquet")
+    return track_intents(folder / "events.parquet", folder / "workspace", intents=12, partitions=2), simulation, events
 
 
 @pytest.fixture

@@ -122,8 +122,8 @@ def dying(writes):
         yield death
 
 
-def same_tables(first, second, *names):
+def same_tables(first, second, *names, apart_from=()):
     for name in names:
-        left, right = (release[name].sort(pl.all()) for release in (first, second))
+        left, right = (release[name].drop(apart_from, strict=False).sort(pl.all()) for release in (first, second))
         assert len(left)
         assert left.equals(right), name

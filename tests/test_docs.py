@@ -21,7 +21,11 @@ def examples(language):
 
 def test_the_demo_and_every_example_run(server, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert "tents" in command("demo").stdout
+    _, leak, channel, rise, *others = re.findall(r"^- (.*)", command("demo").stdout, re.MULTILINE)
+    assert re.match("“kayaks.* in the checkout", leak)
+    assert channel.startswith("Email brings “boots")
+    assert re.match("The intent “ropes.* rose", rise)
+    assert (open_release("topictrail-demo").summary["notes"], len(others)) == ([], 3)
     for name in ("logs", "orders.csv"):
         (tmp_path / name).symlink_to(tmp_path / "topictrail-demo/simulated" / name)
     documents("tents", 50).vstack(documents("stoves", 50)).write_csv("reviews.csv")

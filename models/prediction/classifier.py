@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from topictrail.models.compiling import kernel
 
@@ -60,7 +61,10 @@ class Classifier(NamedTuple):
 
     def predict(self, rows: np.ndarray) -> np.ndarray:
         """Return the probability for each of the (rows, features) float32 `rows`."""
-        return _probabilities(rows, *self)
+        return expit(self.log_odds(rows))
+
+    def log_odds(self, rows: np.ndarray) -> np.ndarray:
+        return _log_odds(rows, *self)
 
 
 def _empty_trees(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -69,7 +73,7 @@ def _empty_trees(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 @kernel
-def _probabilities(
+def _log_odds(
     rows: np.ndarray,
     weights: np.ndarray,
     bounds: np.ndarray,
@@ -102,5 +106,5 @@ def _probabilities(
             for row in range(size):
                 odds[row] += values[0, row]
         for row in range(size):
-            result[first + row] = 1 / (1 + np.exp(-odds[row]))
+            result[first + row] = odds[row]
     return result

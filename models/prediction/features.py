@@ -3,7 +3,16 @@
 import numpy as np
 
 from topictrail.models.compiling import kernel
-from topictrail.models.prediction.history import CART, HOUR, MOST_EVENTS, PURCHASE, SEARCH, History, PredictionPoints
+from topictrail.models.prediction.history import (
+    CART,
+    CHECKOUT,
+    HOUR,
+    MOST_EVENTS,
+    PURCHASE,
+    SEARCH,
+    History,
+    PredictionPoints,
+)
 
 OWN_CATEGORIES = 8
 NEVER_HOURS = 24.0 * 400
@@ -28,6 +37,13 @@ RFM_FEATURES = (
     "events_since_purchase",
     "searches",
 )
+CHECKOUT_FEATURES = (
+    "checkouts_since_purchase",
+    "checkouts_in_last_session",
+    "hours_since_checkout",  # this and the next leave out what a purchase has followed
+    "hours_since_cart_or_checkout",
+    "events_since_checkout",
+)
 INTEREST_FEATURES = (
     "last_viewed",  # this and the next two are 3, 2 and 1 for the top three categories by that rule
     "most_viewed",
@@ -49,6 +65,7 @@ INTEREST_FEATURES = (
     "carts_of_last_page",
 )
 _RFM = np.dtype([(name, np.float32) for name in RFM_FEATURES])
+_CHECKOUT = np.dtype([(name, np.float32) for name in CHECKOUT_FEATURES])
 _INTEREST = np.dtype([(name, np.float32) for name in INTEREST_FEATURES])
 
 
@@ -86,6 +103,30 @@ def rfm_features(history: History, points: PredictionPoints, gap: int) -> np.nda
                 row.hours_since_purchase = min(row.hours_since_purchase, hours)
             row.events_since_purchase += bought_in == 0
         row.sessions = session
+    return table
+
+
+@kernel
+def checkout_features(history: History, points: PredictionPoints, gap: int) -> np.ndarray:
+    """Return `CHECKOUT_FEATURES` at each point: how far a visitor has got since their last purchase."""
+    time, kind = history.time, history.kind
+    table = np.zeros(len(points.first), _CHECKOUT)
+    for point in range(len(table)):
+        row, last, in_last_session = table[point], points.stop[point] - 1, True
+        row.hours_since_checkout = row.hours_since_cart_or_checkout = NEVER_HOURS
+        row.events_since_checkout = MOST_EVENTS
+        for event in range(last, points.first[point] - 1, -1):
+            if kind[event] == PURCHASE:
+                break
+            hours = (points.as_of[point] - time[event]) / HOUR
+            in_last_session &= event == last or time[event + 1] - time[event] <= gap
+            if kind[event] == CART or kind[event] == CHECKOUT:
+                row.hours_since_cart_or_checkout = min(row.hours_since_cart_or_checkout, hours)
+            if kind[event] == CHECKOUT:
+                row.checkouts_since_purchase += 1
+                row.checkouts_in_last_session += in_last_session
+                row.hours_since_checkout = min(row.hours_since_checkout, hours)
+                row.events_since_checkout = min(row.events_since_checkout, last - event)
     return table
 
 
@@ -132,7 +173,7 @@ def _count_interest(
     scratch: np.ndarray,
 ) -> int:
     """Fill `seen` with one visitor's categories, latest first, and `interest` with their features. Returns how many."""
-    time, kind, page, activity_starts, activities = history
+    time, kind, page, _, activity_starts, activities = history
     last_page, last_session = scratch[0], scratch[1]
     distinct = viewed = carted = session = 0
     fade, all_attention = 1.0, 1e-9

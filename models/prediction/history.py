@@ -7,7 +7,7 @@ import numpy as np
 from topictrail.models.compiling import kernel
 from topictrail.models.ttm.inference import SessionCounts
 
-VIEW, SEARCH, CART, PURCHASE = range(4)
+VIEW, SEARCH, CART, CHECKOUT, PURCHASE = range(5)
 MOST_EVENTS = 400
 MOST_SESSIONS = 10
 HOUR = 3600e6
@@ -19,6 +19,7 @@ class History(NamedTuple):
     time: np.ndarray  # microseconds
     kind: np.ndarray
     page: np.ndarray
+    channel: np.ndarray
     activity_starts: np.ndarray  # where each event's activities start, and one past the last
     activities: np.ndarray
 
@@ -46,7 +47,7 @@ def decayed_activities(
     Presence is the latest view alone, and fades by the day: it says how far they got.
     Both count what came before a purchase at 0.15.
     """
-    time, kind, _, activity_starts, activities = history
+    time, kind, _, _, activity_starts, activities = history
     first, stop, _ = points
     size = _activities_in(history, points)
     starts = np.empty(len(first) + 1, np.int32)
@@ -87,7 +88,7 @@ def recent_sessions(
 
     A mix carries over with the strength `persistence`, which halves in a week's absence, and at a purchase.
     """
-    time, kind, _, activity_starts, activities = history
+    time, kind, _, _, activity_starts, activities = history
     first, stop, _ = points
     size = _activities_in(history, points)
     owners, carries, starts = np.empty(size, np.int32), np.empty(size, np.float32), np.empty(size + 1, np.int32)

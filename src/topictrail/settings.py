@@ -14,7 +14,7 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from topictrail.errors import InputError
 
-EventKind = Literal["view", "search", "cart", "purchase", "refund"]
+EventKind = Literal["view", "search", "cart", "checkout", "purchase", "refund"]
 OrderStatus = Literal["paid", "failed", "cancelled", "voided", "unpaid", "test", "refunded"]
 WorkspaceKind = Literal["shop", "documents"]
 Changes = Mapping[str, Any]
@@ -120,6 +120,8 @@ class ReadSettings(TableSettings):
     """A URL that matches is a purchase. Groups named order, category and revenue supply those."""
     cart_url: Pattern | None = None
     """A URL that matches is an addition to the cart."""
+    checkout_url: Pattern | None = None
+    """A URL that matches is a step of the checkout, unless it is a purchase or an addition to the cart."""
     search_url: Pattern | None = None
     """A URL that matches is a search."""
     view_url: Pattern | None = None

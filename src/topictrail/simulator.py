@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 PURCHASE_URL = r"^/checkout/complete\?order=(?P<order>\w+)"
-CART_URL = "^/cart/add"
+CART_URL, CHECKOUT_URL = "^/cart/add", "^/checkout/address"
 _SECTIONS = [
     "tents", "stoves", "kayaks", "boots", "jackets", "backpacks", "lanterns", "ropes", "skis", "bikes", "hammocks",
     "binoculars", "wetsuits", "helmets", "maps", "knives", "coolers", "gloves", "paddles", "snowshoes",
@@ -26,7 +26,17 @@ _BROWSERS = [
 ]
 _CRAWLER = "Mozilla/5.0 (compatible; ExampleBot/2.1; +https://bot.example/)"
 _START = datetime(2026, 1, 5, tzinfo=UTC)
-_LISTING, _PRODUCT, _SEARCH, _REVIEWS, _CART, _HOME, _ORDER, _ASSET = range(8)
+_LISTING, _PRODUCT, _SEARCH, _REVIEWS, _CART, _HOME, _ORDER, _ASSET, _CHECKOUT = range(9)
+_ARRIVALS = {
+    "Organic Search": (0.35, "https://www.google.com/", ""),
+    "Direct": (0.25, "-", ""),
+    "Paid Search": (0.15, "https://www.google.com/", "gclid=simulated"),
+    "Organic Social": (0.1, "https://www.instagram.com/", ""),
+    "Referral": (0.05, "https://trails.example/", ""),
+    "Email": (0.1, "-", "utm_source=newsletter&utm_medium=email"),
+}
+"""Each channel's share of sessions, its referrer, and what it adds to the landing page's URL."""
+_RISING_DAYS = 14
 
 
 @dataclass(frozen=True)
@@ -50,13 +60,26 @@ class SimulatedShop:
     """For each page."""
     crawlers: float = 0.1
     seed: int = 0
+    abandonment: float = 0
+    """The chance that a session with no order reaches the checkout. With 0, the shop has no checkout page."""
+    tracked: bool = False
+    """Whether the logs have cookies, and sessions come through channels."""
+    leaking: int | None = None
+    """An intent that loses most of its orders in the checkout."""
+    emailed: int | None = None
+    """An intent that comes mostly by e-mail."""
+    rising: int | None = None
+    """An intent that draws new visitors in the last two weeks."""
+
+
+DEMO = SimulatedShop(abandonment=0.05, tracked=True, leaking=2, emailed=3, rising=7)
 
 
 class Simulation(NamedTuple):
     requests: pl.DataFrame
     """In time order, as numbers: `visitor` (-1 for a crawler), `second`, `kind`, `intent`, `product`, and more."""
     sessions: pl.DataFrame
-    """The truth: `visitor`, `start`, `intent`, and `steps_left` to the order (null for a non-buyer)."""
+    """The truth: `visitor`, `start`, `intent`, `steps_left` to the order (null for a non-buyer) and `channel`."""
     shop: SimulatedShop
 
 
@@ -82,20 +105,38 @@ def simulate(shop: SimulatedShop) -> Simulation:
     before_last = pauses[last[owner]] - pauses
     span = before_last[last - visits + 1]
     # Journeys may run past the log's end, as real ones do; none starts before it.
-    start = (random.integers(0, shop.days * 86_400, shop.visitors) + span)[owner] - before_last
+    arrival = random.integers(0, shop.days * 86_400, shop.visitors)
+    start = (arrival + span)[owner] - before_last
+
+    # These have draws of their own, so that planting something changes nothing else.
+    rise, leak, abandon, channel = np.random.default_rng([shop.seed, 1]).random((4, len(owner)))
+    if shop.rising is not None:
+        intent[(arrival[owner] > (shop.days - _RISING_DAYS) * 86_400) & (rise[last[owner]] < 0.15)] = shop.rising
+    means_to_order = buyer & (steps_left == 0)
+    orders = means_to_order & ~((intent == shop.leaking) & (leak < 0.6))
+    abandons = abandon < shop.abandonment * np.where(buyer, 3, 1)
+    checks_out = (means_to_order | abandons) & bool(shop.abandonment)
+    shares = np.cumsum([share for share, _, _ in _ARRIVALS.values()])[:-1]
+    channel = np.searchsorted(shares, np.where(intent == shop.emailed, np.sqrt(channel) + 0.2, channel))
 
     pages = 1 + random.poisson(np.where(buyer, shop.buyer_pages, shop.browser_pages) - 1)
-    orders = buyer & (steps_left == 0)
-    session = np.repeat(np.arange(len(owner), dtype=np.int32), pages + orders)
-    count, firsts = len(session), np.cumsum(pages + orders) - pages - orders
+    lengths = pages + 2 * checks_out + orders
+    session = np.repeat(np.arange(len(owner), dtype=np.int32), lengths)
+    count, firsts = len(session), np.cumsum(lengths) - lengths
     seconds = np.cumsum(random.integers(8, 70, count))
     # The drift: searches give way to reviews and the cart as the order nears.
     nearness = np.where(buyer, 1 / (1 + steps_left), 0.1).astype(np.float32)[session]
     draw = random.random(count, np.float32)
     edges = (0.25, 0.6, 0.92 - 0.3 * nearness, 0.93 - 0.1 * nearness, 0.93)
     kind = sum((draw > edge).astype(np.int8) for edge in edges)
-    kind[(firsts + pages)[orders]] = _ORDER  # type: ignore[index]
-    astray = (random.random(count, np.float32) > shop.focus) & (kind != _ORDER)
+    for step, offset, reached in (
+        (_CART, pages, checks_out),
+        (_CHECKOUT, pages + 1, checks_out),
+        (_ORDER, lengths - 1, orders),
+    ):
+        kind[(firsts + offset)[reached]] = step  # type: ignore[index]
+    place = np.arange(count) - firsts[session]
+    astray = (random.random(count, np.float32) > shop.focus) & (place < pages[session])
     views = pl.DataFrame(
         {
             "visitor": owner[session].astype(np.int32),
@@ -104,22 +145,27 @@ def simulate(shop: SimulatedShop) -> Simulation:
             "intent": np.where(astray, random.integers(0, shop.intents, count), intent[session]).astype(np.int16),
             "product": (shop.products ** random.random(count) - 1).astype(np.int32),
             "facet": random.integers(0, 3, count, np.int8),
+            "channel": np.where(place == 0, channel[session], -1).astype(np.int8),
         }
     )
     browsing = views.filter(pl.col("kind") != _ORDER)
     assets = browsing.sample(fraction=shop.assets, with_replacement=True, seed=shop.seed)
     crawls = browsing.sample(fraction=shop.crawlers, with_replacement=True, seed=shop.seed + 1)
-    others = assets.with_columns(kind=pl.lit(_ASSET, pl.Int8)), crawls.with_columns(visitor=pl.lit(-1, pl.Int32))
+    others = (
+        assets.with_columns(kind=pl.lit(_ASSET, pl.Int8), channel=pl.lit(-1, pl.Int8)),
+        crawls.with_columns(visitor=pl.lit(-1, pl.Int32)),
+    )
     end = shop.days * 86_400
     requests = pl.concat([views, *others]).filter(pl.col("second") < end).sort("second", maintain_order=True)
     truth = pl.DataFrame({"visitor": owner, "start": start, "intent": intent, "steps_left": steps_left, "buyer": buyer})
-    truth = truth.select("visitor", _time("start"), "intent", pl.when("buyer").then("steps_left")).filter(start < end)
+    truth = truth.select("visitor", _time("start"), "intent", pl.when("buyer").then("steps_left"))
+    truth = truth.with_columns(channel=pl.Series(list(_ARRIVALS)).gather(channel)).filter(start < end)
     return Simulation(requests, truth, shop)
 
 
 def event_table(simulation: Simulation) -> pl.DataFrame:
     """People's page views as a plain event table."""
-    kinds = {_SEARCH: "search", _CART: "cart", _ORDER: "purchase"}
+    kinds = {_SEARCH: "search", _CART: "cart", _CHECKOUT: "checkout", _ORDER: "purchase"}
     bought = pl.when(kind=_ORDER)
     return simulation.requests.filter(pl.col("visitor") >= 0, pl.col("kind") != _ASSET).select(
         user_id=pl.format("u{}", "visitor"),
@@ -129,6 +175,11 @@ def event_table(simulation: Simulation) -> pl.DataFrame:
         category=bought.then(_section(simulation.shop)),
         order_id=bought.then(pl.format("A{}", "visitor")),
         revenue=bought.then(20.0 + (pl.col("product") * 37 + pl.col("intent") * 53) % 180),
+        **(
+            {"referrer": _referrer(simulation.shop).replace("-", None), "currency": pl.lit("EUR")}
+            if simulation.shop.tracked
+            else {}
+        ),
     )
 
 
@@ -140,12 +191,14 @@ def write_logs(simulation: Simulation, folder: Path, days_in_a_file: int = 1) ->
     address = pl.format("198.{}.{}.{}", 18 + visitor // 65_536 % 2, visitor // 256 % 256, visitor % 256)
     browser = pl.lit(pl.Series(_BROWSERS)).gather(visitor % len(_BROWSERS)) + pl.format(".{}", visitor // 131_072)
     line = pl.format(
-        '{} - - [{} +0000] "GET {} HTTP/1.1" 200 {} "https://shop.example/" "{}"',
+        '{} - - [{} +0000] "GET {} HTTP/1.1" 200 {} "{}" "{}"{}',
         address,
         _time("second").dt.strftime("%d/%b/%Y:%H:%M:%S"),
         _url(simulation.shop),
         2000 + pl.col("product"),
+        _referrer(simulation.shop),
         pl.when(visitor < 0).then(pl.lit(_CRAWLER)).otherwise(browser),
+        pl.format(' "vid=v{}"', visitor + 100_000) if simulation.shop.tracked else pl.lit(""),
     )
     logs, periods = [], simulation.requests.with_columns(period=pl.col("second") // (86_400 * days_in_a_file))
     for (period,), requests in periods.partition_by("period", as_dict=True).items():
@@ -154,7 +207,9 @@ def write_logs(simulation: Simulation, folder: Path, days_in_a_file: int = 1) ->
             for part in requests.iter_slices(500_000):
                 part.select(line).write_csv(file, include_header=False, quote_style="never")
     orders = event_table(simulation._replace(requests=simulation.requests.filter(kind=_ORDER)))
-    orders.select("order_id", "timestamp", "category", "revenue").write_csv(folder / "orders.csv")
+    orders.drop("user_id", "event", "url", "referrer", strict=False).select(
+        "order_id", pl.exclude("order_id")
+    ).write_csv(folder / "orders.csv")
     return logs, folder / "orders.csv"
 
 
@@ -164,6 +219,11 @@ def _time(column: str) -> pl.Expr:
 
 def _section(shop: SimulatedShop) -> pl.Expr:
     return pl.lit(section_names(shop.intents)).gather("intent")
+
+
+def _referrer(shop: SimulatedShop) -> pl.Expr:
+    referrers = {number: referrer for number, (_, referrer, _) in enumerate(_ARRIVALS.values()) if shop.tracked}
+    return pl.col("channel").replace_strict(referrers, default="https://shop.example/", return_dtype=pl.String)
 
 
 def _url(shop: SimulatedShop) -> pl.Expr:
@@ -177,7 +237,11 @@ def _url(shop: SimulatedShop) -> pl.Expr:
         _SEARCH: pl.format("/search?q={}+{}", facet, section),
         _REVIEWS: pl.format("/p/{}/{}/reviews", section, name),
         _CART: pl.format("/cart/add/{}/{}", section, name),
+        _CHECKOUT: pl.lit("/checkout/address"),
         _ORDER: pl.format("/checkout/complete?order=A{}", "visitor"),
         _ASSET: pl.format("/img/{}.jpg", name),
     }
-    return pl.coalesce(*(pl.when(kind=kind).then(shape) for kind, shape in shapes.items()), pl.lit("/"))
+    url = pl.coalesce(*(pl.when(kind=kind).then(shape) for kind, shape in shapes.items()), pl.lit("/"))
+    tags = {number: tag for number, (_, _, tag) in enumerate(_ARRIVALS.values()) if tag and shop.tracked}
+    joint = pl.when(pl.col("kind") <= _SEARCH).then(pl.lit("&")).otherwise(pl.lit("?"))
+    return url + (joint + pl.col("channel").replace_strict(tags, default=None, return_dtype=pl.String)).fill_null("")

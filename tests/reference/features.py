@@ -60,6 +60,18 @@ def rfm(events, now, gap):
     }
 
 
+def checkouts(events, now, gap):
+    since = since_purchase(events)
+    places = [place for place, event in enumerate(since) if event.kind == "checkout"]
+    return {
+        "checkouts_since_purchase": len(places),
+        "checkouts_in_last_session": len(of_kind(since_purchase(sessions_of(events, gap)[-1]), "checkout")),
+        "hours_since_checkout": min([NEVER, *(now - since[place].hours for place in places)]),
+        "hours_since_cart_or_checkout": min([NEVER, *(now - e.hours for e in since if e.kind in ("cart", "checkout"))]),
+        "events_since_checkout": len(since) - 1 - places[-1] if places else 400,
+    }
+
+
 def attention_and_presence(events, gap):
     attention, presence, fade = Counter(), {}, 1
     for place, event in reversed(list(enumerate(events))):

@@ -29,7 +29,7 @@ def test_small_logs_in_the_users_format_keep_their_cookies_among_plainer_ones(tm
         '$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent '
         '"$http_referer" "$http_user_agent" id=$cookie_shopper'
     )
-    visitors = prepare([logs], log_format=own)["sessions"]["visitor"]
+    visitors = prepare(logs, log_format=own).sessions["visitor"]
     assert visitors.str.starts_with("cookie").sum() == 5
 
 

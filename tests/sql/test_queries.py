@@ -113,20 +113,28 @@ def test_sequences_run_from_order_to_order_and_are_padded_or_cut_in_front():
 def steps():
     journeys = {"p": ([0, 0, 1], "tents"), "q": ([0, 1], "tents"), "r": ([1], "skis"), "s": ([0], "skis")}
     rows = [
-        (name, 4 - len(path) + place, intent, category, 10.0, at("10:00", day), place == len(path) - 1)
-        for day, (name, (path, category)) in enumerate(journeys.items(), 1)
+        (name, 4 - len(path) + place, intent, category)
+        for name, (path, category) in journeys.items()
         for place, intent in enumerate(path)
     ]
-    return {"steps": table("sequence step intent category revenue time is_last", *rows)}
+    return {"steps": table("sequence step intent category", *rows)}
 
 
 def test_journey_tables(steps):
     def rows(name, tables=steps, **parameters):
         return query(name, tables, **parameters).with_columns(pl.selectors.float().round(2)).rows()
 
-    assert rows("intent_categories") == [(0, "skis", 1, 1, 2), (1, "tents", 2, 0.67, 1.33), (1, "skis", 1, 0.33, 0.67)]
-    assert rows("intent_flows") == [(0, 1, 2, 0.67), (0, 0, 1, 0.33)]
-    assert rows("intent_paths", least=2) == [([0, 1], 2, "tents", 1, 2)]
+    orders = {"orders": steps["steps"].filter(step=3)}
+    assert rows("intent_categories", orders) == [
+        (0, "skis", 1, 1, 2),
+        (1, "tents", 2, 0.67, 1.33),
+        (1, "skis", 1, 0.33, 0.67),
+    ]
+    assert rows("category_flows") == [("tents", 0, 0, 1), ("tents", 0, 1, 2)]
+    assert rows("category_paths") == [("skis", [0], 1), ("skis", [1], 1), ("tents", [0, 1], 2)]
+    by_category = {name: query(name, steps) for name in ("category_flows", "category_paths")}
+    assert rows("intent_flows", by_category) == [(0, 1, 2, 0.67), (0, 0, 1, 0.33)]
+    assert rows("intent_paths", by_category, least=2) == [([0, 1], 2, "tents", 1, 2)]
     assert rows("intent_steps")[:6] == [
         (None, 1, 0, 1, 1),
         (None, 2, 0, 2, 1),
@@ -135,8 +143,3 @@ def test_journey_tables(steps):
         ("skis", 3, 0, 1, 0.5),
         ("skis", 3, 1, 1, 0.5),
     ]
-    known = {
-        "intents": table("intent name share", (0, "a", 0.6), (1, "b", 0.4)),
-        "audiences": table("intent visitors conversion", (1, 30, 0.1)),
-    }
-    assert rows("intents", steps | known) == [(0, "a", 0.6, 1, 10, 1, 0, None), (1, "b", 0.4, 3, 30, -1, 30, 0.1)]

@@ -87,13 +87,14 @@ def test_a_shop_opens_whole_scores_as_it_did_and_carries_on(stored, shop, events
     for path in old.glob("*.parquet"):
         assert before[path.stem].equals(pl.read_parquet(path)), path.stem
     assert before.summary["rows"] == json.loads((old / "summary.json").read_text("utf-8"))["rows"]
-    assert_frame_equal(score_events(early, workspace, early["timestamp"].max()), before["scores"], abs_tol=1e-4)
+    scores = score_events(early, workspace, early["timestamp"].max()).drop("expected_revenue")
+    assert_frame_equal(*(each.drop("reason", "reason_2") for each in (scores, before["scores"])), abs_tol=1e-4)
     assert command("name", "theme", 0, "Also mine", "-w", workspace).returncode == 0
 
     # It overlaps what is stored, and has the forgotten visitor again.
     more = events.slice(len(early) - 500).vstack(events.tail(1).with_columns(user_id=pl.lit("erased")))
     after = track_intents(save(more, tmp_path / "later.parquet"), workspace)
-    same_tables(after, open_release(shop), "sessions", "orders", "sequences")
+    same_tables(after, open_release(shop), "sessions", "orders", "sequences", apart_from="intent")
     assert after.summary["refits"] == dict.fromkeys(["intents", "predictor"], "topictrail was upgraded")
     assert [after.summary["since"][topics]["retired"] for topics in ("intents", "themes")] == [[], []]
     assert (after["intents"]["name"][0], after["themes"]["name"][0]) == ("Mine", "Also mine")

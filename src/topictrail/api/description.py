@@ -21,6 +21,7 @@ _LIKELY = {
         r"(?:complete|success|confirm|finish)|receipt|danke|merci"
     ),
     "cart_url": r"add[-_]?to[-_]?(?:cart|basket|bag)|(?:cart|basket|bag|warenkorb|panier)/add",
+    "checkout_url": r"checkouts?(?:/(?:shipping|address|payment|information|onepage))?|kasse|caisse",
     "search_url": r"search|suche|recherche|[?&]q=",
 }
 
@@ -106,5 +107,5 @@ def _config(likely: dict[str, tuple[str, int]], unknown_events: list[str], setti
         value = json.dumps(chosen or examples[setting], ensure_ascii=False, default=str)
         yield f"{'' if chosen else '# '}{setting} = {value}"
     if unknown_events:
-        yield from ("", "# Each may be view, search, cart, purchase or refund.", "# [event_names]")
+        yield from ("", "# Each may be view, search, cart, checkout, purchase or refund.", "# [event_names]")
         yield from (f'# {json.dumps(name, ensure_ascii=False)} = "view"' for name in unknown_events)

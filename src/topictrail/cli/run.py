@@ -27,11 +27,12 @@ def demo(
     if folder.latest() and not data.exists():
         raise InputError(f"{workspace}: this workspace holds real data. Choose another with --workspace.")
     if not (data / "orders.csv").exists():
-        simulator.write_logs(simulator.simulate(simulator.SimulatedShop()), data, days_in_a_file=15)
+        simulator.write_logs(simulator.simulate(simulator.DEMO), data, days_in_a_file=15)
     print(f"A simulated shop's logs are in {data}")
     simulated = {
         "purchase_url": simulator.PURCHASE_URL,
         "cart_url": simulator.CART_URL,
+        "checkout_url": simulator.CHECKOUT_URL,
         "orders": [str(data / "orders.csv")],
     }
     _launch(ShopSettings, (str(data / "logs"),), workspace, {**simulated, **changes})

@@ -9,6 +9,7 @@ from crawlerdetect import CrawlerDetect
 from topictrail import limits
 from topictrail.events import privacy, urls
 from topictrail.events.addresses import is_private
+from topictrail.events.channels import SOURCE_FIELDS, event_channels
 from topictrail.events.identity import stable_hash, with_cookies, with_pseudonyms, without_stand_ins
 from topictrail.events.purchases import LINES, describe_purchases, no_sale_reason, refund_lines
 from topictrail.events.schema import KINDS, NEW_COOKIES, PAGE_COLUMNS, PURCHASES, EventBatch
@@ -18,7 +19,7 @@ from topictrail.settings import ReadSettings
 from topictrail.workspace.store import Tallies
 
 _TEXTS = ("user", "device", "item", "item_alias", "category", "brand", "query", "order_id")
-_OPTIONAL: dict[str, Any] = dict.fromkeys([*_TEXTS, "url", "agent", "order_status"], pl.String) | {
+_OPTIONAL: dict[str, Any] = dict.fromkeys([*_TEXTS, *SOURCE_FIELDS, "url", "agent", "order_status"], pl.String) | {
     "quantity": pl.Float64,
     "revenue": pl.Float64,
     "lines": LINES,
@@ -47,6 +48,7 @@ def normalise(rows: pl.DataFrame, settings: ReadSettings, key: bytes) -> tuple[E
     if "event_name" in rows and len(dropped):
         names = dropped.filter(reason="other event")["event_name"].str.head(40).value_counts(sort=True).head(10)
         tallies = tallies.replace(unknown_events=dict(names.rows()))
+    kept = kept.with_columns(channel=event_channels(kept, distinct))
     kept, purchases = _with_page_columns(kept, by_url, settings)
     batch = EventBatch(*_number_pages(kept), purchases, refunds, cookies, dropped.select("line", "reason").sort("line"))
     return batch, tallies.replace(
@@ -186,6 +188,7 @@ def _number_pages(kept: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         "kind",
         "page",
         "line",
+        "channel",
     )
     unused = (pl.lit(None, kept.schema[name]).alias(name) for name in PAGE_COLUMNS if name not in used)
     return events, pages.with_columns(unused).select(*PAGE_COLUMNS, "hits")

@@ -7,8 +7,18 @@ import polars as pl
 from topictrail.readers.order_lines import ORDER_LINE
 from topictrail.readers.times import TIME
 
-KINDS = pl.Enum(["view", "search", "cart", "purchase"])
+KINDS = pl.Enum(["view", "search", "cart", "checkout", "purchase"])
 """Events of one instant are taken in this order."""
+CHANNELS = pl.Enum([
+    "Paid Search", "Paid Shopping", "Paid Social", "Paid Video", "Paid Other", "Display", "Cross-network", "Email",
+    "SMS", "Mobile Push Notifications", "Affiliates", "Audio", "Organic Search", "Organic Shopping", "Organic Social",
+    "Organic Video", "Referral", "Unassigned", "Direct",
+])  # fmt: skip
+"""GA4's default groups. Of those that a session's first events name, it gets the first in this order."""
+EVENTS = pl.Schema(
+    {"visitor_hash": pl.UInt64(), "visitor": pl.String(), "device": pl.String(), "time": TIME, "kind": KINDS}
+    | {"page": pl.UInt32(), "line": pl.UInt32(), "channel": CHANNELS}
+)
 PAGE_FIELDS = ("url", "item", "category", "brand", "query")
 """A page's activities come from these."""
 PAGE_COLUMNS = (*PAGE_FIELDS, "item_alias", "purchase")
@@ -21,7 +31,7 @@ NEW_COOKIES = pl.Schema({"visitor": pl.String(), "pseudonym": pl.String(), "othe
 
 class EventBatch(NamedTuple):
     events: pl.DataFrame
-    """`visitor_hash`, `visitor`, `device` (if a user is logged in), `time`, `kind`, `page` and `line`."""
+    """`EVENTS`. The `device` is given only if a user is logged in."""
     pages: pl.DataFrame
     """The distinct pages that events point to. `item_alias` is the item's name if `item` is its id, or the reverse.
 

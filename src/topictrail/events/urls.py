@@ -55,6 +55,6 @@ def local_part(urls: pl.Series) -> pl.Series:
 
 def url_rules(settings: ReadSettings) -> list[tuple[str, str]]:
     """Return the user's patterns, strongest first. Like activities, they ignore letter case."""
-    rules = {"purchase": settings.purchase_url, "cart": settings.cart_url, "search": settings.search_url}
-    rules["view"] = settings.view_url
+    rules = {"purchase": settings.purchase_url, "cart": settings.cart_url, "checkout": settings.checkout_url}
+    rules |= {"search": settings.search_url, "view": settings.view_url}
     return [(kind, f"(?i){pattern}") for kind, pattern in rules.items() if pattern]

@@ -1,5 +1,6 @@
 """Train on a shop as it stood at a cut-off, predict what came after, and compare with simple rules."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
@@ -7,11 +8,21 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from topictrail.models.prediction.classifier import Classifier
 from topictrail.models.threads import in_parallel, one_blas_thread
 from topictrail.prediction import candidates, metrics
+from topictrail.prediction.calibration import whole_windows
 from topictrail.prediction.candidates import FULL, LDA, NO_INTENTS
 from topictrail.prediction.datasets import FittedShop, TrainingData, TrainingSets
-from topictrail.prediction.examples import Examples, category_examples, draw_sample, holds, purchase_examples
+from topictrail.prediction.examples import (
+    DAY,
+    LAPSED_DAYS,
+    Examples,
+    category_examples,
+    draw_sample,
+    holds,
+    purchase_examples,
+)
 from topictrail.prediction.features import Features
 from topictrail.prediction.predictor import rank_categories
 from topictrail.prediction.training import purchase_classifier
@@ -20,11 +31,13 @@ from topictrail.settings import PredictionSettings
 from topictrail.shop.pages import Pages
 from topictrail.shop.preparation import Shop
 from topictrail.workspace.files import scan
-from topictrail.workspace.summary import Backtest, Outcome, OutcomeTest
+from topictrail.workspace.summary import A_VISIT_EARLIER, Backtest, Buyers, Gain, Outcome, OutcomeTest
 
 LEAST_ORDERS = 30
 """On each side of the cut-off."""
 _PAST_SHARE = 0.7
+_MIDNIGHTS = 2
+"""The times of day that bare dates can have in UTC, given summer time."""
 _INTERVAL = dict.fromkeys(["low", "high"], pl.Float64)
 _FIGURES = {"outcome": pl.String, "method": pl.String, "measure": pl.String, "value": pl.Float64} | _INTERVAL
 _CALIBRATION = {"decile": pl.Int32, "predicted": pl.Float64, "actual": pl.Float64} | _INTERVAL
@@ -58,7 +71,7 @@ def backtest(out: Path, shop: Shop, past: FittedShop | None, settings: Predictio
     if past:
         with one_blas_thread():
             test = _Test(shop, past, settings)
-            purchase, category, visitors = test.purchases(), test.categories(), len(test.sample.weights)
+            purchase, category, visitors = test.purchases(), test.categories(), len(test.visitors)
     pl.concat([purchase.figures, category.figures]).write_parquet(out / "backtest.parquet")
     purchase.calibration.write_parquet(out / "calibration.parquet")
     return Backtest(
@@ -82,23 +95,30 @@ class _Test:
         self.encoder = self.data.encoder.with_categories(pages.categories())  # As every scoring does.
         self.history = self.sample.events.history(pages.matrix(self.encoder.terms))
         self.examples = purchase_examples(self.sample, settings)
+        self.visitors: set[int] = set()
+        """Those whose visits or orders have been predicted."""
 
     def purchases(self) -> Comparison:
-        future = self.examples
-        future = future.where((future.as_of > self.cut_off) & (future.known_at <= self.now) & future.headline)
+        closed = self.examples.where((self.examples.as_of > self.cut_off) & (self.examples.known_at <= self.now))
+        future = closed.where(closed.headline)
         bought = future.order >= 0
-        if min(self.sets.purchase.outcome.sum(), bought.sum()) < LEAST_ORDERS:
+        if min(before := self.sets.purchase.outcome.sum(), bought.sum()) < LEAST_ORDERS:
+            days = f"{self.settings.horizon_days:g} days"
+            if not len(bought) or not len(self.sets.purchase.outcome):
+                return Comparison.untested(f"the data is too short to learn for {days} and then test for {days} more")
             return Comparison.untested(
-                f"a test needs {LEAST_ORDERS} visits on each side of the cut-off that bought nothing but led to an "
-                f"order within {self.settings.horizon_days:g} days, and {bought.sum()} came after it"
+                f"a test needs {LEAST_ORDERS} orders that came within {days} of an earlier visit on each side of a "
+                f"cut-off, and there are {before} before it and {bought.sum()} after"
             )
+        self.visitors |= set(future.visitor.tolist())
         rows = self._features(future, self.sets, as_lda=False).purchase
         fitted = in_parallel(lambda method: purchase_classifier(method, self.data, self.sets), candidates.PURCHASE)
-        scores = {name: classifier.predict(rows) for name, classifier in zip(candidates.PURCHASE, fitted, strict=True)}
+        classifiers = dict(zip(candidates.PURCHASE, fitted, strict=True))
+        scores = {name: classifier.predict(rows) for name, classifier in classifiers.items()}
         deciles = {name: metrics.deciles(score, future.weight) for name, score in scores.items()}
         wanted = {(name, "average precision"): metrics.average_precision(own, bought) for name, own in scores.items()}
         wanted |= {(name, "top-decile lift"): metrics.lift(decile == 9, bought) for name, decile in deciles.items()}
-        figures, winner = self._compare("purchase", wanted, "average precision", future)
+        figures, winner, gains = self._compare("purchase", wanted, "average precision", future)
 
         calibration = []
         for decile in np.unique(deciles[winner]):
@@ -106,14 +126,25 @@ class _Test:
             (actual,) = metrics.with_intervals([metrics.accuracy(bought[part])], own.weight, own.visitor, 0)
             calibration.append((int(decile) + 1, np.average(scores[winner][part], weights=own.weight), *actual))
         rate = float(np.average(bought, weights=future.weight))
-        test = OutcomeTest(winner=winner, moments=len(bought), purchases=int(bought.sum()), base_rate=rate)
+        test = OutcomeTest(winner=winner, moments=len(bought), purchases=int(bought.sum()), base_rate=rate, gains=gains)
+        test = test.replace(buyers=self._buyers(closed, classifiers[winner]))
         return Comparison(test, figures, pl.DataFrame(calibration, _CALIBRATION, orient="row"))
 
     def categories(self) -> Comparison:
         future = category_examples(self.sample, self.examples)
         future = future.where(future.as_of > self.cut_off)
-        if future.headline.sum() < LEAST_ORDERS or self.sets.category.too_small:
-            return Comparison.untested("too few orders have a category, or all have the same")
+        # With dates alone, what was seen just before an order cannot be told from what was seen after it.
+        has_times = len(np.unique(self.sample.events.time % DAY)) > _MIDNIGHTS
+        future = future if has_times else future.where(~future.headline)
+        orders, earlier = (len(np.unique(future.order[part])) for part in (future.headline, ~future.headline))
+        if max(orders, earlier) < LEAST_ORDERS or self.sets.category.too_small:
+            few = (
+                "too few orders have a category"
+                if has_times
+                else "events have no times, and too few orders follow an earlier day's"
+            )
+            return Comparison.untested(f"{few}, or all have the same")
+        self.visitors |= set(future.visitor.tolist())
         baskets = self.sample.baskets(self.encoder.categories)
         sets = {False: self.sets, True: self.data.training_sets(as_lda=True)}
         features = {as_lda: self._features(future, own, as_lda) for as_lda, own in sets.items()}
@@ -126,12 +157,27 @@ class _Test:
         wanted = {}
         for name, best in zip(candidates.CATEGORY, in_parallel(guesses, candidates.CATEGORY), strict=True):
             hits = holds(baskets, future.order[:, None], best)
-            wanted[name, "top-1 accuracy"] = metrics.accuracy(hits[:, 0], future.headline)
-            wanted[name, "top-3 accuracy"] = metrics.accuracy(hits.sum(axis=1) > 0, future.headline)
-            if not future.headline.all():
-                wanted[name, "top-1 accuracy, a visit earlier"] = metrics.accuracy(hits[:, 0], ~future.headline)
-        figures, winner = self._compare("category", wanted, "top-1 accuracy", future)
-        return Comparison(OutcomeTest(winner=winner, orders=int(future.headline.sum())), figures)
+            if orders:
+                wanted[name, "top-1 accuracy"] = metrics.accuracy(hits[:, 0], future.headline)
+                wanted[name, "top-3 accuracy"] = metrics.accuracy(hits.sum(axis=1) > 0, future.headline)
+            if earlier:
+                wanted[name, A_VISIT_EARLIER] = metrics.accuracy(hits[:, 0], ~future.headline)
+        figures, winner, gains = self._compare(
+            "category", wanted, "top-1 accuracy" if orders else A_VISIT_EARLIER, future
+        )
+        return Comparison(OutcomeTest(winner=winner, orders=orders, earlier_orders=earlier, gains=gains), figures)
+
+    def _buyers(self, closed: Examples, classifier: Classifier) -> dict[str, Buyers]:
+        """Add up the chances and the buyers of visitors who were away, in windows that have no missing day."""
+        times = self.sample.events.time
+        away = closed.where((closed.as_of > times[closed.stop - 1]) & whole_windows(closed, times))
+        chances = classifier.predict(self._features(away, self.sets, as_lda=False).purchase)
+        is_lapsed = away.as_of - times[away.stop - 1] > LAPSED_DAYS * DAY
+        return {
+            name: Buyers(expected=round(weight @ chances, 1), actual=round(weight @ (away.order >= 0), 1))
+            for name, weight in {"recent": away.weight * ~is_lapsed, "lapsed": away.weight * is_lapsed}.items()
+            if weight.any()
+        }
 
     def _features(self, examples: Examples, sets: TrainingSets, as_lda: bool) -> Features:
         mixes = self.encoder.mixes(self.history, examples.points, as_lda)
@@ -139,12 +185,25 @@ class _Test:
 
     def _compare(
         self, outcome: Outcome, wanted: dict[tuple[str, str], metrics.Metric], decisive: str, future: Examples
-    ) -> tuple[pl.DataFrame, str]:
-        """Return the figures by method and measure, with what intents add, and the winner by the `decisive` one."""
-        full, without = wanted[FULL, decisive], wanted[NO_INTENTS, decisive]
-        wanted = wanted | {("gain from intents", decisive): lambda weights: full(weights) - without(weights)}
-        values = metrics.with_intervals(list(wanted.values()), future.weight, future.visitor, self.settings.seed)
-        rows = [(outcome, *key, *value) for key, value in zip(wanted, values.tolist(), strict=True)]
-        figures = pl.DataFrame(rows, _FIGURES, orient="row")
-        contest = figures.head(-1).filter(measure=decisive)
-        return figures, contest["method"][int(contest["value"].to_numpy().argmax())]
+    ) -> tuple[pl.DataFrame, str, dict[str, Gain]]:
+        """Return the figures by method and measure, the winner by the `decisive` one, and the gains by measure."""
+
+        def best(methods: Iterable[str], measure: str) -> str:
+            return max(methods, key=lambda method: wanted[method, measure](future.weight))
+
+        def difference(method: str, other: str, measure: str) -> metrics.Metric:
+            return lambda weights: wanted[method, measure](weights) - wanted[other, measure](weights)
+
+        methods, measures = (list(dict.fromkeys(names)) for names in zip(*wanted, strict=True))
+        winner, simple = best(methods, decisive), [method for method in methods if method not in (FULL, NO_INTENTS)]
+        rivals = {measure: best(simple, measure) for measure in measures}
+        gains = [difference(FULL if winner in simple else winner, rival, measure) for measure, rival in rivals.items()]
+        listed = wanted | {("gain from intents", decisive): difference(FULL, NO_INTENTS, decisive)}
+        values = metrics.with_intervals([*listed.values(), *gains], future.weight, future.visitor, self.settings.seed)
+        rows = [(outcome, *key, *value) for key, value in zip(listed, values.tolist(), strict=False)]
+        intervals = zip(rivals.items(), values[len(listed) :].tolist(), strict=True)
+        ahead = {
+            measure: Gain(rival=rival, value=value, low=low, high=high)
+            for (measure, rival), (value, low, high) in intervals
+        }
+        return pl.DataFrame(rows, _FIGURES, orient="row"), winner, ahead

@@ -13,7 +13,6 @@ from topictrail.models.prediction.features import RFM_FEATURES
 from topictrail.models.threads import one_openmp_thread
 from topictrail.prediction.datasets import Dataset
 from topictrail.prediction.features import CATEGORY_FEATURES, PURCHASE_FEATURES
-from topictrail.prediction.predictor import REASONS
 
 FULL, NO_INTENTS, LDA = "topictrail", "topictrail without intents", "LDA"
 _TREES = 80
@@ -57,26 +56,30 @@ def blend(data: Dataset, names: Sequence[str]) -> Classifier:
 
 def purchase_blend(data: Dataset, names: Sequence[str]) -> Classifier:
     """Blend in a model of the pages seen, because cart and visit counts shift with the season and with tracking."""
-    return blend(data, names).blended(logistic(data, ["pages_seen", "hours_idle"]), 0.4)
+    return blend(data, names).blended(logistic(data, ["pages_seen", "hours_idle", "weeks_idle"]), 0.4)
 
 
 def rule(data: Dataset, name: str) -> Classifier:
-    """Rank by one feature, and ties by popularity. Only the probabilities are learned, so the order stands."""
+    """Rank by one feature, and ties by popularity."""
     direction = np.zeros((len(data.names), 1))
     direction[data.names.index("popularity")] = 1e-3 if name == "intent" else 0.25
     direction[data.names.index(name)] = 1
+    return _in_order_of(data, direction)
+
+
+def latest_cart(data: Dataset) -> Classifier:
+    """Rank by how lately a visitor carted or began checkout, and those who did neither by how lately they came."""
+    direction = np.zeros((len(data.names), 1))
+    direction[data.columns(["hours_since_cart_or_checkout", "hours_idle"]), 0] = -1, -1e-3
+    return _in_order_of(data, direction)
+
+
+def _in_order_of(data: Dataset, direction: np.ndarray) -> Classifier:
+    """Learn only the probabilities of a (features, 1) combination of features, so that its order stands."""
     classifier = _logistic(data, direction)
-    if classifier.weights[data.names.index(name)] > 0:
+    if classifier.weights[:-1] @ direction[:, 0] > 0:
         return classifier
     return Classifier.linear(np.append(direction, base_rate(data).weights[-1]))
-
-
-def explanation(data: Dataset) -> np.ndarray:
-    """Return (features + 1, reasons) weights that give each reason's part in a logistic model's log odds."""
-    weights = logistic(data, data.names).weights[:-1]
-    parts = weights[:, None] * np.array([[name in group for group in REASONS.values()] for name in data.names])
-    average = data.weight @ data.rows / max(data.weight.sum(), 1e-9)
-    return np.vstack([parts, -average @ parts]).astype(np.float32)
 
 
 def _binned(rows: np.ndarray, outcome: np.ndarray) -> np.ndarray:
@@ -113,6 +116,7 @@ PURCHASE: dict[str, Candidate] = {
     NO_INTENTS: partial(purchase_blend, names=_without_intents(PURCHASE_FEATURES)),
     "recency and frequency, logistic": partial(logistic, names=RFM_FEATURES),
     "recency and frequency, boosted": partial(boosted, names=RFM_FEATURES),
+    "carted or began checkout most recently": latest_cart,
 }
 CATEGORY: dict[str, Candidate] = {
     FULL: partial(blend, names=CATEGORY_FEATURES),

@@ -10,7 +10,6 @@ import polars as pl
 from topictrail.events.activities import category_activity
 from topictrail.models.sparse import commonest
 from topictrail.models.threads import in_parallel
-from topictrail.models.ttm.priors import MIX_FLOOR
 from topictrail.prediction.encodings import FOLDS, Labelled, fit_encodings
 from topictrail.prediction.examples import Examples, Sample, category_examples, draw_sample, holds, purchase_examples
 from topictrail.prediction.features import (
@@ -137,8 +136,12 @@ def _fit_encoder(fitted: FittedShop, sample: Sample, pages: Pages) -> FeatureEnc
     components, prior, persistence, ids = np.zeros((1, 0)), np.ones(1), 1.0, np.array([-1])
     if intents := Intents.load(fitted.intents):
         # A live visitor's step is unknown, so the encoder takes the intents of all steps pooled.
-        components, ids, (first, persistence) = intents.model.pooled_components_, intents.ids, intents.model.alpha_[-1]
-        prior = intents.model.shares_ * min(first, max(MIX_FLOOR * persistence, 0.5))
+        components, ids, prior, persistence = (
+            intents.model.pooled_components_,
+            intents.ids,
+            intents.prior,
+            intents.persistence,
+        )
         terms = pl.concat([intents.terms, terms]).unique(maintain_order=True)
     no_categories = categories.clear(), fitted.shop.gap, np.full(len(terms), -1, np.int32), np.zeros(0)
     encoder = FeatureEncoder(terms, *no_categories, components, prior, persistence, ids).with_categories(categories)

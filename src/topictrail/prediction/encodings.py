@@ -14,7 +14,7 @@ from topictrail.prediction.features import FeatureEncoder, TargetEncodings
 FOLDS = 4
 _MOST_ACTIVITIES = 1000
 _MOST_TOP_CATEGORIES = 24
-_PURCHASE_RIDGE = 0.02
+_PURCHASE_RIDGE = 0.005
 """As a share of the examples' total weight."""
 _CATEGORY_RIDGE = 4.0
 
@@ -42,8 +42,9 @@ def fit_encodings(
     activities = len(encoder.category_of)
     _, presence = encoder.activities(history, buying.examples.points)
     attention, _ = encoder.activities(history, choosing.examples.points)
+    # Only the ends of sessions, since activities say nothing of the silence after them.
+    weights = buying.examples.weight * (buying.examples.as_of == history.time[buying.examples.stop - 1])
     # Buyers are rare. Weighted up to a third, they shape the fit as much as they can.
-    weights = buying.examples.weight
     buyers = max(float(weights @ buying.outcome), 1e-9)
     weights = weights * np.where(buying.outcome, max((weights.sum() - buyers) / buyers / 2, 1), 1)
     weights = weights / max(weights.sum(), 1e-9)
@@ -54,7 +55,7 @@ def fit_encodings(
     seen = commonest(document_frequencies(presence), _MOST_ACTIVITIES)
     by_activity = of_purchase(presence[:, seen], _PURCHASE_RIDGE)
     by_theme = of_purchase(presence @ loadings, _PURCHASE_RIDGE)
-    by_intent = of_purchase(buying.mixes, _PURCHASE_RIDGE / 10)
+    by_intent = of_purchase(buying.mixes, _PURCHASE_RIDGE / 2)
 
     choice_weights = choosing.examples.weight / max(choosing.examples.weight.max(initial=0), 1e-9)
     orders = choice_weights @ choosing.outcome

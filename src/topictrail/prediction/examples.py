@@ -14,7 +14,7 @@ from topictrail.shop.preparation import Shop
 from topictrail.workspace.files import read
 
 DAY = 86_400_000_000
-_LONGEST_IDLE_DAYS = 120
+LAPSED_DAYS = 30
 _ENGAGED_EVENTS = 10
 _EARLIER_WEIGHT = 0.5
 """The total weight of the earlier points that lead up to an order. The point just before it weighs 1."""
@@ -78,7 +78,7 @@ def draw_sample(shop: Shop, settings: PredictionSettings) -> Sample:
         )
     everyone = pl.concat(tables)
     sizes = everyone.group_by("group").agg(pl.col("sessions").sum()).sort("sessions", "group")
-    rates, room = {}, settings.training_sample // 2  # A session gives up to two examples.
+    rates, room = {}, settings.training_sample // 2  # A session gives about two examples.
     for place, (group, sessions) in enumerate(sizes.rows()):
         rates[group] = min(1.0, room / (len(sizes) - place) / sessions)
         room -= rates[group] * sessions
@@ -98,16 +98,14 @@ def draw_sample(shop: Shop, settings: PredictionSettings) -> Sample:
 
 
 def purchase_examples(sample: Sample, settings: PredictionSettings) -> Examples:
-    """Take the end of each session, and a later time of silence, which is how a nightly run finds most visitors."""
+    """Take the end of each session, and times in the silence after it, which is how a nightly run finds visitors."""
     events, horizon = sample.events, round(settings.horizon_days * DAY)
     start, stop = events.sessions
     visitor, ended = events.visitors_of(start), events.time[stop - 1]
-    half_hours = (48 * _LONGEST_IDLE_DAYS) ** np.sqrt(uniform_hash(ended + settings.seed + 1))
-    later = ended + (1800e6 * half_hours).astype(np.int64)
     next_event = events.time[np.minimum(stop, len(events.time) - 1)]
     returns = np.where(stop < events.visitor_starts[visitor + 1], next_event, 2**62)
-    silent = np.flatnonzero(later < returns)
-    session, as_of = np.r_[np.arange(len(stop)), silent], np.r_[ended, later[silent]]
+    silent, later, stands_for = _times_of_silence(ended, returns, horizon, settings.seed)
+    session, as_of = np.r_[np.arange(len(stop)), silent], np.r_[ended, later]
     visitor = visitor[session]
 
     times, buyers = sample.orders["time"].to_numpy(), sample.orders["visitor"].to_numpy()
@@ -120,11 +118,29 @@ def purchase_examples(sample: Sample, settings: PredictionSettings) -> Examples:
         stop=stop[session],
         as_of=as_of,
         visitor=visitor,
-        weight=sample.weights[visitor],
+        weight=sample.weights[visitor] * np.r_[np.ones(len(stop)), stands_for],
         known_at=as_of + horizon,
         order=np.where(buys, following, -1),
         headline=(np.arange(len(session)) < len(stop)) & ~ordered_in_session,
     )
+
+
+def _times_of_silence(
+    ended: np.ndarray, returns: np.ndarray, horizon: int, seed: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Sample the times, a horizon apart, at which a visitor had not come back. Returns sessions, times and weights.
+
+    The last before they return is always taken, since orders after a long absence are few. One stands for the rest.
+    """
+    first, limit = ended + (horizon * uniform_hash(ended + seed + 1)).astype(np.int64), ended.max(initial=0) - horizon
+    count = np.maximum((np.minimum(returns - 1, limit) - first) // horizon + 1, 0)
+    has_last = (count > 0) & (first + count * horizon >= returns)
+    last, others = np.flatnonzero(has_last), np.flatnonzero(count - has_last)
+    # Early ones are likelier, since that is when the chance of an order changes most.
+    choices = (count - has_last)[others] + 1
+    step = (choices ** uniform_hash(ended[others] + seed + 2)).astype(np.int64)
+    sessions, steps = np.r_[last, others], np.r_[count[last], step] - 1
+    return sessions, first[sessions] + steps * horizon, np.r_[np.ones(len(last)), np.log(choices) / np.log1p(1 / step)]
 
 
 def category_examples(sample: Sample, purchases: Examples) -> Examples:

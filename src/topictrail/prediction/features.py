@@ -10,11 +10,30 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from topictrail.events.activities import category_activity
-from topictrail.models.prediction.features import INTEREST_FEATURES, RFM_FEATURES, candidate_features, rfm_features
-from topictrail.models.prediction.history import History, PredictionPoints, decayed_activities, recent_sessions
+from topictrail.events.schema import CHANNELS
+from topictrail.models.prediction.features import (
+    CHECKOUT_FEATURES,
+    INTEREST_FEATURES,
+    RFM_FEATURES,
+    candidate_features,
+    checkout_features,
+    rfm_features,
+)
+from topictrail.models.prediction.history import HOUR, History, PredictionPoints, decayed_activities, recent_sessions
 from topictrail.models.ttm.inference import MixTracker
 from topictrail.readers.distinct import map_distinct, positions
 
+CHANNEL_FEATURES = {
+    "from_an_ad": "^Paid|^Display|^Cross",
+    "from_a_message": "^Email|^SMS|^Mobile",
+    "from_a_search": "^Organic (?:Search|Shopping)",
+    "from_social_media": "^Organic (?:Social|Video)",
+    "from_another_site": "^Referral|^Affiliates|^Audio",
+}
+"""The last session's channel, in a few groups, since most channels bring too few orders to learn from."""
+_IN_GROUP = {name: CHANNELS.categories.str.contains(group).to_numpy() for name, group in CHANNEL_FEATURES.items()}
+ABSENCE_FEATURES = {"weeks_idle": 7 * 24, "months_idle": 30 * 24}
+"""With their units in hours. Interest fades faster in a long absence than the logarithm of the hours says."""
 PURCHASE_FEATURES = (
     *RFM_FEATURES,
     "pages_seen",  # what their activities say of a purchase
@@ -22,6 +41,12 @@ PURCHASE_FEATURES = (
     "distinct_activities",
     "intent",  # what their intent mix says of a purchase
     "intent_certainty",  # the largest share in that mix
+    *ABSENCE_FEATURES,
+    "morning",  # this and the next place the last event on the clock, which differs between a shop's markets
+    "night",
+    "weekend",
+    *CHECKOUT_FEATURES,
+    *CHANNEL_FEATURES,
 )
 _CONTEXT = ("hours_idle", "events_in_last_session", "carts_since_purchase", "hours_since_purchase")
 CATEGORY_FEATURES = (
@@ -123,6 +148,12 @@ class FeatureEncoder:
             "intent": (mixes * known.purchase_by_intent).sum(axis=1),
             "intent_certainty": mixes.max(axis=1),
         }
+        last = history.time[points.stop - 1] / HOUR
+        idle, clock = points.as_of / HOUR - last, last % 24 * np.pi / 12
+        purchase |= {name: np.log1p(idle / unit) for name, unit in ABSENCE_FEATURES.items()}
+        purchase |= {"morning": np.sin(clock), "night": np.cos(clock), "weekend": (last // 24 + 3) % 7 >= 5}
+        purchase |= _logarithms(checkout_features(history, points, self.gap))
+        purchase |= {name: marks[history.channel[points.stop - 1]] for name, marks in _IN_GROUP.items()}
 
         top, top_scores = known.top_categories, attention @ known.category_by_activity + known.category_intercepts
         likeliest = top[np.argsort(-top_scores, axis=1, kind="stable")[:, :SUGGESTIONS]]

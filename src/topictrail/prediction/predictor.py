@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,8 +12,11 @@ from topictrail.models.prediction.classifier import Classifier
 from topictrail.models.prediction.history import History, PredictionPoints
 from topictrail.models.threads import in_parallel, one_blas_thread, spans
 from topictrail.prediction.features import FeatureEncoder, Features, TargetEncodings
+from topictrail.prediction.order_values import expected_order_value
+from topictrail.prediction.reasons import find_reasons
 from topictrail.readers.times import TIME, microseconds
 from topictrail.shop.event_arrays import EventArrays
+from topictrail.shop.intents import likeliest_intents
 from topictrail.shop.pages import Pages
 from topictrail.shop.sessions import SessionsRecord
 from topictrail.workspace.cache import TaskResult
@@ -21,36 +24,8 @@ from topictrail.workspace.files import read
 from topictrail.workspace.summary import RANK_SUFFIXES, Prediction
 
 TOP = 3
-REASONS = {
-    "visited recently": ("hours_idle", "recent_events", "sessions_in_last_week"),
-    "keeps coming back": ("hours_known", "sessions", "hours_before_last_session"),
-    "long visits": (
-        "events",
-        "events_in_last_session",
-        "minutes_in_last_session",
-        "events_since_purchase",
-        "distinct_activities",
-        "searches",
-    ),
-    "added to the cart": ("carts", "carts_in_last_session", "carts_since_purchase", "hours_since_cart"),
-    "has bought before": ("sessions_with_purchase", "hours_since_purchase"),
-    "pages that buyers see": ("pages_seen", "themes"),
-    "an intent that buys": ("intent", "intent_certainty"),
-}
 _ENCODER_ARRAYS = ("gap", "category_of", "exposure", "components", "prior", "persistence", "intent_ids")
-_LEAST_REASON = 0.2
-"""In log odds."""
-_VISITORS_AT_ONCE = 4096
-
-
-class Scores(NamedTuple):
-    """One row a point. Positions and ids are -1 where there is none."""
-
-    purchase_probability: np.ndarray
-    categories: np.ndarray  # (points, TOP)
-    category_probabilities: np.ndarray
-    intent: np.ndarray
-    reasons: np.ndarray  # (points, 2) positions in REASONS
+_VISITORS_AT_ONCE = 8192
 
 
 @dataclass(frozen=True)
@@ -59,8 +34,8 @@ class Predictor:
     encodings: TargetEncodings
     purchase: Classifier
     category: Classifier
-    explanation: np.ndarray
-    """(features + 1, reasons): each reason's part in a logistic model's log odds, against the average visitor."""
+    order_values: np.ndarray
+    """The expected revenue of an order in each category, and last of any order. NaN if orders have no amounts."""
     as_lda: bool
     """Whether the category classifier takes its intent mix from all of a visitor's sessions as one."""
 
@@ -69,20 +44,28 @@ class Predictor:
         encoder = self.encoder.with_categories(categories)
         return replace(self, encoder=encoder, encodings=self.encodings.widened(encoder))
 
-    def score(self, history: History, points: PredictionPoints) -> Scores:
+    def score(self, history: History, whole: PredictionPoints) -> pl.DataFrame:
+        """Return the columns of `scores`, for points that may each see any number of events."""
+        points = PredictionPoints.of(*whole)
         mixes = self.encoder.mixes(history, points)
         features = for_category = self.encoder.encode(history, points, mixes, self.encodings)
         if self.as_lda:
             pooled = self.encoder.mixes(history, points, as_lda=True)
             for_category = self.encoder.encode(history, points, pooled, self.encodings)
-        parts = np.clip(features.purchase, *self.purchase.bounds) @ self.explanation[:-1] + self.explanation[-1]
-        reasons = np.argsort(-parts, axis=1, kind="stable")[:, :2]
-        return Scores(
-            self.purchase.predict(features.purchase),
-            *rank_categories(for_category, self.category, self.encodings.popularity),
-            np.where(mixes.any(axis=1), self.encoder.intent_ids[mixes.argmax(axis=1)], -1),
-            np.where(np.take_along_axis(parts, reasons, 1) > _LEAST_REASON, reasons, -1),
+        probability = self.purchase.predict(features.purchase)
+        categories, chances = rank_categories(for_category, self.category, self.encodings.popularity)
+        columns = {"as_of": pl.Series(points.as_of).cast(TIME), "purchase_probability": pl.Series(probability)}
+        for rank, suffix in enumerate(RANK_SUFFIXES):
+            columns[f"category{suffix}"] = self.encoder.categories.gather(
+                pl.Series(categories[:, rank]).replace(-1, None)
+            )
+            columns[f"category_probability{suffix}"] = pl.Series(chances[:, rank], nan_to_null=True)
+        columns["intent"] = likeliest_intents(mixes, self.encoder.intent_ids)
+        reasons = find_reasons(history, whole, features.purchase, self.purchase, self.encoder)
+        revenue = pl.Series(
+            probability * expected_order_value(self.order_values, categories, chances), nan_to_null=True
         )
+        return pl.DataFrame(columns).hstack(reasons).with_columns(expected_revenue=revenue)
 
     def save(self, folder: Path) -> None:
         self.encoder.terms.to_frame("term").write_parquet(folder / "terms.parquet")
@@ -90,7 +73,7 @@ class Predictor:
         parts = {name: getattr(self, name)._asdict() for name in ("encodings", "purchase", "category")}
         parts["encoder"] = {name: getattr(self.encoder, name) for name in _ENCODER_ARRAYS}
         arrays = {f"{part}.{name}": array for part, own in parts.items() for name, array in own.items()}
-        arrays |= {"explanation": self.explanation, "as_lda": self.as_lda}
+        arrays |= {"order_values": self.order_values, "as_lda": self.as_lda}
         np.savez(folder / "predictor.npz", allow_pickle=False, **arrays)
 
     @classmethod
@@ -105,7 +88,7 @@ class Predictor:
         encoder = FeatureEncoder(terms, categories, **part("encoder."))
         encodings = TargetEncodings(**part("encodings."))
         purchase, category = Classifier(**part("purchase.")), Classifier(**part("category."))
-        return cls(encoder, encodings, purchase, category, arrays["explanation"], arrays["as_lda"])
+        return cls(encoder, encodings, purchase, category, arrays["order_values"], arrays["as_lda"])
 
 
 def rank_categories(
@@ -147,22 +130,10 @@ def score_table(events: EventArrays, pages: Pages, predictor: Predictor, as_of: 
     times = np.maximum(events.time[events.visitor_starts[1:] - 1], microseconds(as_of) if as_of else 0)
     visitors = np.arange(len(times))
 
-    def score(rows: slice) -> Scores:
+    def score(rows: slice) -> pl.DataFrame:
         some = events.of(visitors[rows])
-        points = PredictionPoints.of(some.visitor_starts[:-1], some.visitor_starts[1:], times[rows])
+        points = PredictionPoints(some.visitor_starts[:-1], some.visitor_starts[1:], times[rows])
         return predictor.score(some.history(matrix), points)
 
-    def named(names: pl.Series, places: np.ndarray) -> pl.Series:
-        return names.gather(pl.Series(places).set(pl.Series(places < 0), None))
-
     with one_blas_thread():
-        parts = in_parallel(score, spans(len(times), _VISITORS_AT_ONCE) or [slice(0)])
-    scores = Scores(*map(np.concatenate, zip(*parts, strict=True)))
-    columns = {"as_of": pl.Series(times).cast(TIME), "purchase_probability": pl.Series(scores.purchase_probability)}
-    for rank, suffix in enumerate(RANK_SUFFIXES):
-        columns[f"category{suffix}"] = named(predictor.encoder.categories, scores.categories[:, rank])
-        columns[f"category_probability{suffix}"] = pl.Series(scores.category_probabilities[:, rank], nan_to_null=True)
-    columns["intent"] = pl.Series(scores.intent, dtype=pl.Int32).replace(-1, None)
-    for rank, suffix in enumerate(RANK_SUFFIXES[:2]):
-        columns[f"reason{suffix}"] = named(pl.Series(list(REASONS)), scores.reasons[:, rank])
-    return pl.DataFrame(columns)
+        return pl.concat(in_parallel(score, spans(len(times), _VISITORS_AT_ONCE) or [slice(0)]))

@@ -7,9 +7,11 @@ from topictrail.models.threads import in_parallel, one_blas_thread
 from topictrail.prediction import candidates
 from topictrail.prediction.calibration import calibrate, calibration_rows
 from topictrail.prediction.datasets import FittedShop, TrainingData, TrainingSets
+from topictrail.prediction.order_values import fit_order_values
 from topictrail.prediction.predictor import Predictor
 from topictrail.settings import PredictionSettings
 from topictrail.workspace.cache import TaskResult
+from topictrail.workspace.files import read
 from topictrail.workspace.summary import Backtest, Prediction, TrainingSample
 
 
@@ -31,12 +33,12 @@ def train_predictor(
             lambda: candidates.CATEGORY[for_category](category),
         ]
         buying, choosing = in_parallel(lambda fit: fit(), fits)
-        explanation = candidates.explanation(purchase)
     if purchase.too_small:
         # No window has closed on enough purchases. The open ones give a floor, which is all there is to give.
         for_purchase, seen = "the rate so far", data.purchases
         buying = candidates.base_rate(purchase._replace(outcome=seen.order >= 0, weight=seen.weight))
-    Predictor(data.encoder, encodings, buying, choosing, explanation, as_lda).save(out)
+    values = fit_order_values(read(fitted.shop.orders / "orders.parquet"), data.encoder.categories)
+    Predictor(data.encoder, encodings, buying, choosing, values, as_lda).save(out)
     return Prediction(
         served={"purchase": for_purchase, "category": for_category},
         sample=TrainingSample(visitors=len(data.sample.weights), moments=len(purchase.rows)),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
 
 import polars as pl
 
@@ -10,6 +11,9 @@ from topictrail.readers.tables.table import json_batches, parquet_slices, scan_p
 from topictrail.readers.times import parse_times
 from topictrail.settings import ReadSettings
 from topictrail.sql import query
+
+_LAST_CLICK = "session_traffic_source_last_click"
+_MICROSECONDS_TO_LAND = 60 * 10**6
 
 
 def is_ga4(path: Path, container: str, head: str) -> bool:
@@ -51,8 +55,32 @@ def _columns(schema: pl.Schema) -> dict[str, pl.Expr]:
         text = pl.coalesce(field(own, value_type, kind).cast(pl.String) for kind in kinds)
         return pl.col("event_params").list.eval(text).list.first()
 
+    def nested(name: str, *path: str) -> pl.Expr:
+        value, dtype = column(name), cast(object, schema.get(name))
+        for step in path:
+            value, dtype = (
+                field(value, dtype, step),
+                dtype.to_schema().get(step) if isinstance(dtype, pl.Struct) else None,
+            )
+        return value
+
     def sale(name: str) -> pl.Expr:
-        return field(column("ecommerce"), schema.get("ecommerce"), name)
+        return nested("ecommerce", name)
+
+    def of_session(name: str, collected: str) -> pl.Expr:
+        """GA4's own attribution comes first. Older exports have only what was collected with the event."""
+        last_click = (nested(_LAST_CLICK, part, name) for part in ("cross_channel_campaign", "manual_campaign"))
+        given = (*last_click, nested("collected_traffic_source", collected), parameter(name.removesuffix("_name")))
+        return pl.coalesce(map(_text, given))
+
+    def first_touch(name: str) -> pl.Expr:
+        """`traffic_source` is where the user first came from, so it says nothing of their later visits."""
+        start, now = (
+            column(time).cast(pl.Int64, strict=False) for time in ("user_first_touch_timestamp", "event_timestamp")
+        )
+        return pl.when((now - start).abs() < _MICROSECONDS_TO_LAND).then(_text(nested("traffic_source", name)))
+
+    gclid = pl.coalesce(_text(nested("collected_traffic_source", "gclid")), _text(parameter("gclid")))
 
     item_type = getattr(schema.get("items"), "inner", None)
 
@@ -73,6 +101,14 @@ def _columns(schema: pl.Schema) -> dict[str, pl.Expr]:
         "device": _text(column("user_pseudo_id")),
         "url": parameter("page_location"),
         "query": parameter("search_term"),
+        "referrer": parameter("page_referrer"),
+        "channel": _text(nested(_LAST_CLICK, "cross_channel_campaign", "default_channel_group")),
+        "source": of_session("source", "manual_source"),
+        "medium": of_session("medium", "manual_medium"),
+        "campaign": of_session("campaign_name", "manual_campaign_name"),
+        "click_id": pl.when(gclid.is_not_null()).then(pl.lit("gclid")),
+        "first_source": first_touch("source"),
+        "first_medium": first_touch("medium"),
         "order_id": _text(sale("transaction_id")),
         "subtotal": value.fill_nan(None),
         "currency": _text(parameter("currency")).str.to_uppercase(),

@@ -9,8 +9,11 @@ from topictrail.report.changes import change_sentences
 from topictrail.report.charts import Chart, intent_steps
 from topictrail.report.findings import findings
 from topictrail.report.ledgers import order_ledger_rows
+from topictrail.report.term_names import with_names
 from topictrail.workspace.records import Record
 from topictrail.workspace.release import Release
+
+_MOST_TRENDS = 50
 
 
 class TableArtifact(Record):
@@ -45,6 +48,12 @@ def describe_artifacts(release: Release) -> Artifacts:
             dict(zip(("orders", "count", "revenue"), row, strict=True)) for row in order_ledger_rows(release.shop)
         ]
         tables["order-ledger"] = ("What became of every order", entries)
+    if "trends" in release.tables:
+        trends = release.table("trends").select("kind", "name", pl.col("before", "after").round(4), "start", "end")
+        tables["trends"] = (
+            "Shares of sessions that rose or fell",
+            trends.head(_MOST_TRENDS).cast({pl.Date: pl.String}).to_dicts(),
+        )
     if release.summary.kind == "shop" and release.shop.intents:
         terms = release.table("intent_terms").filter(pl.col("step") == pl.col("step").max())
         tables["intents"] = ("Intents and their leading activities", _with_terms(release, "intent", terms))
@@ -55,6 +64,7 @@ def describe_artifacts(release: Release) -> Artifacts:
 
 
 def _with_terms(release: Release, topic: str, terms: pl.DataFrame) -> list[dict[str, Any]]:
-    leading = terms.group_by(topic).agg(leading=pl.col("term").head(8).str.join(", "))
+    leading = with_names(release, terms, "term").group_by(topic).agg(leading=pl.col("term").head(8).str.join(", "))
     table = release.table(f"{topic}s").join(leading, on=topic).sort("share", topic, descending=[True, False])
-    return table.select(topic, "name", pl.col("share").round(3), "leading").to_dicts()
+    sales = pl.selectors.by_name("sessions", "orders", "revenue", require_all=False)
+    return table.select(topic, "name", pl.col("share").round(3), sales, "leading").to_dicts()

@@ -28,10 +28,15 @@ class ChoiceTable(NamedTuple):
 
 def change_sentences(release: Release) -> Iterator[str]:
     summary = release.summary
+    if summary.repeats:
+        yield f"This publishes the results of release {summary.repeats} again, after a name or an erasure."
     if not (since := summary.since):
-        yield (
-            "This is the first release." if summary.release <= 1 else "There is no whole release to compare this with."
-        )
+        if not summary.repeats:
+            yield (
+                "This is the first release."
+                if summary.release <= 1
+                else "There is no whole release to compare this with."
+            )
         return
     counts = (counted(getattr(since, name), name, "+") for name in ("rows", *summary.counted))
     yield f"Since release {since.release}: {', '.join(counts)}."
@@ -59,9 +64,9 @@ def _topic_sentences(release: Release, topic: Topic, change: TopicChange) -> Ite
     if (reason := release.summary.refits.get(f"{topic}s")) and change.agreement is not None:
         unit = "sessions" if release.summary.kind == "shop" else "documents"
         moves, net = release.table("topic_moves").filter(kind=topic), Counter[int]()
-        moved = f"{counted(int(moves['count'].sum()), unit)} changed {topic}"
-        cosine = f"mean cosine with the last fit: {change.agreement:.2f}"
-        yield f"The {topic}s were refitted, because {reason}. {moved} ({cosine})."
+        moved = counted(int(moves["count"].sum()), unit) + " before an order" * (topic == "intent")
+        alike = f"They are {change.agreement:.0%} like the last ones"
+        yield f"The {topic}s were refitted, because {reason}. {alike}, and {moved} changed {topic}."
         for _, before, after, count in moves.rows():
             net.update({before: -count, after: count})
         ranked = sorted(net.keys() - {None, *change.retired}, key=lambda id: (-abs(net[id]), id))

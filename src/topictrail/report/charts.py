@@ -10,11 +10,9 @@ import vl_convert
 from topictrail.workspace.release import Release
 from topictrail.workspace.summary import Outcome
 
-ALL_BUYERS = "All buyers"
 # Paul Tol's muted scheme, which stays distinct under each common kind of colour blindness.
 _COLOURS = ["#332288", "#88CCEE", "#44AA99", "#117733", "#999933", "#DDCC77", "#CC6677", "#882255", "#AA4499"]
 _GREY, _ACCENT = "#CCCCCC", "#332288"
-_MOST_CATEGORIES = 30
 _MOST_ROWS = 20
 _LEAST_VISITS = 10
 _CONFIG = {
@@ -58,38 +56,60 @@ def charts(release: Release) -> dict[str, Chart]:
         specs |= {
             "intent_sizes": _sizes(release, "intent"),
             "intent_steps": intent_steps(release),
-            "intent_flows": _flows(release),
-            "purchase_backtest": _backtest(release, "purchase", "average precision", ".2f"),
-            "category_backtest": _backtest(release, "category", "top-1 accuracy", ".0%"),
+            "intent_flows": intent_flows(release),
+            "purchase_backtest": _backtest(release, "purchase", ".2f"),
+            "category_backtest": _backtest(release, "category", ".0%"),
             "calibration": _calibration(release),
         }
     return {name: Chart(spec) for name, spec in specs.items() if spec["data"]["values"]}
 
 
-def intent_steps(release: Release) -> Spec:
-    """The paper's Figure 3. The parameter `buyers` picks a purchased category."""
-    names, steps = labels(release, "intent"), release.table("intent_steps")
-    visits = pl.col("sequences").sum().over("category", "step")
-    steps = steps.filter((visits >= _LEAST_VISITS) | (pl.col("step") == pl.col("step").max()))
-    shown = steps.filter(pl.col("category").is_null() | pl.col("category").is_in(main_categories(release)))
-    buyers = pl.col("category").fill_null(ALL_BUYERS)
-    rows = shown.group_by("step", buyers=buyers, intent=labelled("intent", names, len(_COLOURS)))
-    shares = rows.agg(pl.col("share", "sequences").sum()).sort("buyers", "step", "intent")
+def intent_steps(release: Release, category: str | None = None) -> Spec:
+    """The paper's Figure 3, for the buyers of a category or for all. Their own largest intents get the colours."""
+    steps = release.table("intent_steps").filter(pl.col("category").eq_missing(category))
+    steps = steps.filter(
+        (pl.col("sequences").sum().over("step") >= _LEAST_VISITS) | (pl.col("step") == pl.col("step").max())
+    )
+    names = _largest_first(release, steps, "sequences")
+    rows = steps.group_by("step", intent=labelled("intent", names, len(_COLOURS))).agg(
+        pl.col("share", "sequences").sum()
+    )
     colour = _colour("intent", names)
     return _chart(
-        _in_order(shares, "intent", colour),
+        _in_order(rows.rename({"sequences": "sessions"}), "intent", colour).sort("step", "place"),
         "bar",
-        x=_field("step", "ordinal", "Visit (the last one has the order)", labelAngle=0),
-        y=_field("share", "quantitative", "Share of visits", format="%") | {"scale": {"domain": [0, 1], "clamp": True}},
+        x=_field("step", "ordinal", "Session (the last one has the order)", labelAngle=0),
+        y=_field("share", "quantitative", "Share of sessions", format="%")
+        | {"scale": {"domain": [0, 1], "clamp": True}},
         color=colour,
         order={"field": "place"},
-        tooltip=_tooltip("intent", "step", share=".1%", sequences=","),
-    ) | {"params": [{"name": "buyers", "value": ALL_BUYERS}], "transform": [{"filter": "datum.buyers === buyers"}]}
+        tooltip=_tooltip("step", "intent", share=".1%", sessions=","),
+    )
 
 
-def main_categories(release: Release) -> list[str]:
-    orders = release.table("intent_categories").group_by("category").agg(pl.col("orders").sum())
-    return orders.sort("orders", "category", descending=[True, False])["category"].head(_MOST_CATEGORIES).to_list()
+def intent_flows(release: Release, category: str | None = None) -> Spec:
+    """Where the largest intents of a category's buyers, or of all, lead in the next session."""
+    flows = (
+        release.table("intent_flows") if category is None else release.table("category_flows").filter(category=category)
+    )
+    flows = flows.with_columns(share=pl.col("moves") / pl.col("moves").sum().over("intent"))
+    names = dict(list(_largest_first(release, flows, "moves").items())[: len(_COLOURS)])
+    rows = flows.filter(pl.all_horizontal(pl.col("intent", "next_intent").is_in(list(names))))
+    scale, legend = {"scheme": "blues", "domain": [0, 1]}, {"format": "%", "direction": "horizontal"}
+    return _chart(
+        rows.select("share", "moves", intent=labelled("intent", names), next=labelled("next_intent", names)),
+        "rect",
+        x=_field("next", "nominal", "Intent of the next session", labelAngle=-90, labelLimit=120)
+        | {"sort": list(names.values())},
+        y=_field("intent", "nominal", None, labelLimit=130) | {"sort": list(names.values())},
+        color={"field": "share", "type": "quantitative", "scale": scale, "legend": legend},
+        tooltip=_tooltip("intent", "next", share=".0%", moves=","),
+    ) | {"height": 24 * len(names)}
+
+
+def _largest_first(release: Release, rows: pl.DataFrame, size: str) -> dict[int, str]:
+    names, totals = labels(release, "intent"), rows.group_by("intent").agg(pl.col(size).sum())
+    return {intent: names[intent] for intent in totals.sort(size, "intent", descending=[True, False])["intent"]}
 
 
 def term_drift(terms: pl.DataFrame) -> Spec:
@@ -97,7 +117,7 @@ def term_drift(terms: pl.DataFrame) -> Spec:
     return _chart(
         terms.select("step", "term", pl.col("probability").clip(1e-4)),
         {"type": "line", "point": True},
-        x=_field("step", "ordinal", "Visit (the last one has the order)", labelAngle=0),
+        x=_field("step", "ordinal", "Session (the last one has the order)", labelAngle=0),
         y=_field("probability", "quantitative", "Share of its activity (log scale)", format=".2~%", tickCount=4)
         | {"scale": {"type": "log"}},
         color={"field": "term", "type": "nominal", "sort": None, "scale": {"range": _COLOURS[::2]}},
@@ -124,9 +144,13 @@ def _theme_shares(release: Release) -> Spec:
     shares = shares.filter(pl.col("day").is_between(days.min(), days.max())) if len(days) else shares
     span = shares.select((pl.col("day").max() - pl.col("day").min()).dt.total_days()).item() or 0
     period, length = ("day", "1d") if span <= 45 else ("week", "1w") if span <= 300 else ("month", "1mo")
-    groups = shares.group_by(start=pl.col("day").dt.truncate(length), theme=labelled("theme", names, len(_COLOURS)))
-    share = pl.col("documents") / pl.col("documents").sum().over("start")
-    rows = groups.agg(pl.col("documents").sum()).with_columns(end=pl.col("start").dt.offset_by(length), share=share)
+    on_the_day = pl.col("documents") / pl.col("share") * pl.col("day").is_first_distinct()
+    shares = shares.with_columns(start=pl.col("day").dt.truncate(length), all=on_the_day)
+    groups = shares.group_by("start", theme=labelled("theme", names, len(_COLOURS)))
+    share = pl.col("documents") / pl.col("all").sum().over("start")
+    rows = groups.agg(pl.col("documents", "all").sum()).with_columns(
+        end=pl.col("start").dt.offset_by(length), share=share
+    )
     colour = _colour("theme", names)
     rows = _in_order(rows, "theme", colour).sort("start", "place").cast({pl.Date: pl.String})
     top = pl.col("share").cum_sum().over("start")
@@ -139,27 +163,14 @@ def _theme_shares(release: Release) -> Spec:
         y=_field("bottom", "quantitative", "Share", format="%") | {"scale": {"domain": [0, 1]}},
         y2={"field": "top"},
         color=colour,
-        tooltip=_tooltip("theme", share=".1%", documents=","),
+        tooltip=_tooltip("start", "theme", share=".1%", documents=","),
     )
 
 
-def _flows(release: Release) -> Spec:
-    names = dict(list(labels(release, "intent").items())[:12])
-    rows = release.table("intent_flows").filter(pl.all_horizontal(pl.col("intent", "next_intent").is_in(list(names))))
-    before, after = labelled("intent", names), labelled("next_intent", names)
-    legend = {"format": "%", "direction": "horizontal"}
-    return _chart(
-        rows.select("probability", "moves", "next_intent", before=before, after=after),
-        "rect",
-        x=_field("next_intent", "ordinal", "Intent of the next visit", labelAngle=0) | {"sort": list(names)},
-        y=_field("before", "nominal", None) | {"sort": list(names.values())},
-        color={"field": "probability", "type": "quantitative", "scale": {"scheme": "blues"}, "legend": legend},
-        tooltip=_tooltip("before", "after", probability=".0%", moves=","),
-    ) | {"height": 24 * len(names)}
-
-
-def _backtest(release: Release, outcome: Outcome, measure: str, format: str) -> Spec:
-    rows = release.table("backtest").filter(pl.col("method") != "gain from intents", outcome=outcome, measure=measure)
+def _backtest(release: Release, outcome: Outcome, format: str) -> Spec:
+    """By the measure that chose the winner, which comes first."""
+    rows = release.table("backtest").filter(pl.col("method") != "gain from intents", outcome=outcome)
+    rows = rows.filter(measure=(measure := rows["measure"][0] if len(rows) else ""))
     served = release.shop.prediction.served[outcome]
     colour = pl.when(method=served).then(pl.lit(_COLOURS[2])).otherwise(pl.lit(_GREY))
     rows = rows.sort("value", descending=True).with_columns(colour=colour)
@@ -180,7 +191,7 @@ def _calibration(release: Release) -> Spec:
         {"mark": "rule", "encoding": {"y": y | {"field": "low"}, "y2": {"field": "high"}}},
         {"mark": {"type": "line", "point": True}, "encoding": predicted},
     ]
-    x = _field("decile", "ordinal", "Tenths of visits, least to most likely", labelAngle=0)
+    x = _field("decile", "ordinal", "Tenths of sessions, least to most likely", labelAngle=0)
     chart = _chart(release.table("calibration"), None, x=x, tooltip=_tooltip("decile", predicted=".2%", actual=".2%"))
     return chart | {"layer": layers}
 

@@ -4,8 +4,8 @@ from topictrail.report.wording import counted
 from topictrail.workspace.summary import ShopSummary
 
 
-def money(amount: float, summary: ShopSummary) -> str:
-    return f"{amount:,.2f} {summary.currency or ''}".strip()
+def money(amount: float, summary: ShopSummary, decimals: int = 2) -> str:
+    return f"{amount:,.{decimals}f} {summary.currency or ''}".strip()
 
 
 def order_ledger_rows(summary: ShopSummary) -> list[tuple[str, int, str]]:

@@ -11,6 +11,7 @@ from topictrail.events.privacy import masked
 from topictrail.readers.distinct import map_distinct
 from topictrail.report.artifacts import describe_artifacts
 from topictrail.report.page import render_report
+from topictrail.report.term_names import with_names
 from topictrail.settings import DocumentSettings, ShopSettings
 from topictrail.topics.matching import topic_moves
 from topictrail.workspace.atomic import link, new_folder, remove, replacing
@@ -91,7 +92,8 @@ def republish(workspace: Workspace) -> Release:
             link(newest.model_path(name), Release(folder).model_path(name))
         state = latest.state.replace(store=newest.state.store, next_ids=newest.state.next_ids, parent=latest.number)
         state.replace(models=state.models | stored).save(folder / "state.json")
-        write_report(workspace, folder, _stamped(latest.summary, path))
+        summary = latest.summary.replace(repeats=latest.summary.repeats or latest.number)
+        write_report(workspace, folder, _stamped(summary, path))
     workspace.switch_to(path)
     return Release(path)
 
@@ -102,6 +104,8 @@ def write_report(workspace: Workspace, folder: Path, summary: Summary) -> None:
     summary.save(folder / "summary.json")
     for topic in summary.topics:
         _apply_names(release, topic, getattr(workspace.read(Names), topic))
+    if "trends" in release.tables:
+        _name_trends(release)
     if "theme_examples" in release.tables:  # A model that stands may be older than the masking.
         examples = release.table("theme_examples")
         rewrite(
@@ -118,11 +122,20 @@ def _apply_names(release: Release, topic: Topic, names: dict[int, str]) -> None:
 
     table, suggested = release.table(f"{topic}s"), pl.col("suggested_name")
     table = table if "suggested_name" in table else table.with_columns(suggested_name="name")
-    is_taken = suggested.is_in(given(topic).drop_nulls().implode())
+    table = with_names(release, table, "suggested_name")
+    is_taken = suggested.is_in(given(topic).drop_nulls().implode()) | ~suggested.is_first_distinct()
     name = pl.coalesce(given(topic), pl.when(is_taken).then(pl.format("{} ({})", suggested, topic)), suggested)
     rewrite(release.path / f"{topic}s.parquet", table.with_columns(name=name))
     last_name = pl.coalesce(pl.when(change="retired").then(given("id")), "name")
     rewrite(release.path / f"{topic}_history.parquet", release.table(f"{topic}_history").with_columns(name=last_name))
+
+
+def _name_trends(release: Release) -> None:
+    trends = release.table("trends")
+    for topic in release.summary.topics:
+        names = release.table(f"{topic}s").select("name", kind=pl.lit(topic), id=topic)
+        trends = trends.update(names, on=["kind", "id"])
+    rewrite(release.path / "trends.parquet", with_names(release, trends, "name"))
 
 
 def _stamped(summary: Summary, path: Path) -> Summary:
@@ -148,10 +161,11 @@ def _since(latest: Release, draft: Draft, state: State) -> Since:
 
 
 def _add_theme_shares(release: Release) -> None:
-    by_day = release.scan("document_themes").drop_nulls("theme").group_by("theme", day=pl.col("time").dt.date())
+    """Shares are of all sessions or documents, those with no theme included."""
+    by_day = release.scan("document_themes").group_by("theme", day=pl.col("time").dt.date())
     counts, documents = by_day.agg(documents=pl.len()).collect(), pl.col("documents")
     shares = counts.drop_nulls("day").select("day", "theme", documents, share=documents / documents.sum().over("day"))
-    shares.sort("day", "theme").write_parquet(release.path / "theme_shares.parquet")
+    shares.drop_nulls("theme").sort("day", "theme").write_parquet(release.path / "theme_shares.parquet")
     totals = counts.group_by("theme").agg(documents.sum()).with_columns(share=documents / documents.sum())
     themes = release.table("themes").join(totals, on="theme", how="left", maintain_order="left").fill_null(0)
     rewrite(release.path / "themes.parquet", themes.select("theme", "name", "share", "documents", "kurtosis"))

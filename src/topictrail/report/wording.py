@@ -1,12 +1,28 @@
 """Text for people: numbers in sentences, and printing what may have come from a user's files."""
 
 import re
+from datetime import date
 from typing import TextIO
 
 
 def counted(number: int, plural: str, sign: str = "") -> str:
     """Write a count, as in "1 order" and "1,200 orders". With a `sign` of "+", a change."""
     return f"{number:{sign},} {plural.removesuffix('s') if abs(number) == 1 else plural}"
+
+
+def percent(share: float) -> str:
+    """Write a share to two significant digits, as in 0.42%, 4.2% and 42%."""
+    return f"{share:.{0 if share >= 0.0995 or share == 0 else 1 if share >= 0.00995 else 2}%}"
+
+
+def day(when: date) -> str:
+    return f"{when.day} {when:%b %Y}"
+
+
+def days(first: date, last: date) -> str:
+    """Write a period, as in "28 Feb to 6 Mar 2026"."""
+    start = day(first).removesuffix(f" {last.year}")
+    return day(last) if first == last else f"{start} to {day(last)}"
 
 
 def say(text: str, file: TextIO | None = None) -> None:

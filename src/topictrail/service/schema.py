@@ -19,6 +19,11 @@ class Event(BaseModel):
     timestamp: Time
     event: Text = "view"
     url: Annotated[str | None, Field(max_length=limits.URL_BYTES)] = None
+    referrer: Annotated[str | None, Field(max_length=limits.URL_BYTES)] = None
+    channel: Text = None
+    source: Text = None
+    medium: Text = None
+    campaign: Text = None
     item: Text = None
     category: Text = None
     brand: Text = None
@@ -54,6 +59,7 @@ class LikelyCategory(BaseModel):
 class Score(BaseModel):
     as_of: datetime
     purchase_probability: float
+    expected_revenue: float | None = None
     category: str | None
     category_probability: float | None
     categories: list[LikelyCategory]

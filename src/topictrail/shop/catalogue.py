@@ -14,7 +14,7 @@ from topictrail.readers.tables.columns import CATALOGUE
 from topictrail.readers.tables.table import Table, open_table
 from topictrail.settings import TableSettings
 
-_SCHEMA = {"item": pl.String, "url": pl.String, "category": pl.String}
+_SCHEMA = {"item": pl.String, "url": pl.String, "category": pl.String, "name": pl.String}
 _MOST_PATTERNS = 2000
 _REGEX = re.compile(r"[\^$\\(\[|]|\.[*+]")
 _ID_KEYS = ("id", "sku", "product", "item", "variant", "code")
@@ -37,10 +37,15 @@ def read_catalogue(out: Path, path: Path | None, signature: str | None, settings
 
 
 def _entries(table: Table) -> pl.DataFrame:
-    """Return one row for each id and name of an item, so that orders and events may use any of them."""
+    """Return one row for each id and name of an item, so that orders and events may use any of them.
+
+    A row with no item or URL names a category.
+    """
     names = {f"item {place}": [place] for place in table.roles.get("item", [])}
     table = replace(table, header=table.header._replace(roles=table.roles | names))
-    none = pl.DataFrame(schema=dict.fromkeys([*_SCHEMA, "categories", "parent"], pl.String))
+    none = pl.DataFrame(
+        schema=dict.fromkeys([*_SCHEMA, "categories", "parent", "category_id", "category_name"], pl.String)
+    )
     rows = pl.concat([none, *table.batches()], how="diagonal")
     # Platforms list paths, such as "Sale, Clothing > Shirts". The end of the longest says most.
     paths = (
@@ -56,8 +61,12 @@ def _entries(table: Table) -> pl.DataFrame:
     rows = rows.with_columns(pl.col("parent").str.strip_prefix("id:")).join(
         products, "parent", "left", maintain_order="left"
     )
-    entries = rows.select("item", "url", pl.coalesce("category", "inherited")).drop_nulls("category")
-    return entries.filter(pl.coalesce("item", "url").is_not_null()).unique(maintain_order=True)
+    entries = rows.select("item", "url", pl.coalesce("category", "inherited"), "name")
+    entries = entries.filter(pl.coalesce("item", "url").is_not_null(), pl.coalesce("category", "name").is_not_null())
+    named = rows.filter(pl.col("category_id") != pl.col("category_name")).select(
+        category="category_id", name="category_name"
+    )
+    return pl.concat([entries, named], how="diagonal").unique(maintain_order=True)
 
 
 class Catalogue:
@@ -68,7 +77,7 @@ class Catalogue:
         self.paths: dict[str, str] = {}
         self.patterns: list[tuple[str, str]] = []
         urls = set()
-        for item, url, category in table.iter_rows():
+        for item, url, category in table.select("item", "url", "category").drop_nulls("category").iter_rows():
             if item:
                 self.items.setdefault(item.casefold(), category)
             if url in urls:

@@ -20,6 +20,7 @@ class EventArrays(NamedTuple):
     kind: np.ndarray
     page: np.ndarray
     is_browsing: np.ndarray  # false for a purchase and its confirmation page
+    channel: np.ndarray  # its session's, as a position in CHANNELS
     session_starts: np.ndarray  # the position of each session's first event, and one past the last event
     visitor_starts: np.ndarray
 
@@ -33,9 +34,9 @@ class EventArrays(NamedTuple):
         fields = list(zip(*parts, strict=True))
         starts = (
             np.concatenate([[0], *(own[1:] + offset for own, offset in zip(field, offsets, strict=False))])
-            for field in fields[4:]
+            for field in fields[-2:]
         )
-        return cls(*map(np.concatenate, fields[:4]), *starts)
+        return cls(*map(np.concatenate, fields[:-2]), *starts)
 
     def of(self, visitors: np.ndarray) -> "EventArrays":
         """Return the events of these visitors, in this order."""
@@ -44,7 +45,7 @@ class EventArrays(NamedTuple):
         lengths = self.session_starts[sessions + 1] - self.session_starts[sessions]
         events = expand_ranges(starts, stops)
         bounds = (np.r_[0, run.cumsum()] for run in (lengths, stops - starts))
-        return EventArrays(*(field[events] for field in self[:4]), *bounds)
+        return EventArrays(*(field[events] for field in self[:-2]), *bounds)
 
     @property
     def sessions(self) -> tuple[np.ndarray, np.ndarray]:
@@ -56,7 +57,7 @@ class EventArrays(NamedTuple):
         by_event = pages[self.page]
         # Unsigned, so that the kernels need not check for negative indices.
         starts, activities = by_event.indptr.astype(np.uint32), by_event.indices.astype(np.uint32)
-        return History(self.time, self.kind, self.page, starts, activities)
+        return History(self.time, self.kind, self.page, self.channel, starts, activities)
 
     def visitors_of(self, events: np.ndarray) -> np.ndarray:
         """Return the visitor of each of these events, which are given in ascending order."""

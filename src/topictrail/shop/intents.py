@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from topictrail.models.sparse import move_columns, non_empty
 from topictrail.models.ttm.inference import infer_mixes
 from topictrail.models.ttm.model import TopicTrackingModel
+from topictrail.models.ttm.priors import MIX_FLOOR
 from topictrail.models.ttm.selection import Trial, choose_count, starting_topics
 from topictrail.readers.distinct import positions
 from topictrail.readers.times import microseconds
@@ -60,6 +61,21 @@ class Intents:
             return None
         model, terms = TopicTrackingModel.load(result / "model.npz"), read(result / "terms.parquet")["term"]
         return cls(model, terms, np.array(result.record.ids, np.int32))
+
+    @property
+    def persistence(self) -> float:
+        """How strongly a visitor's mix carries over to their next session."""
+        return float(self.model.alpha_[-1, 1])
+
+    @property
+    def prior(self) -> np.ndarray:
+        """What every session's mix starts from, beside what is carried over."""
+        return self.model.shares_ * min(self.model.alpha_[-1, 0], max(MIX_FLOOR * self.persistence, 0.5))
+
+
+def likeliest_intents(mixes: np.ndarray, ids: np.ndarray) -> pl.Series:
+    """Return the id of the largest share of each mix. One of zeros, which has had no evidence, gives null."""
+    return pl.Series(np.where(mixes.any(axis=1), ids[mixes.argmax(axis=1)], -1), dtype=pl.Int32).replace(-1, None)
 
 
 def fit_intents(

@@ -13,6 +13,7 @@ from topictrail.shop.preparation import Shop
 from topictrail.sql import query
 from topictrail.workspace.cache import TaskResult
 from topictrail.workspace.files import read, scan
+from topictrail.workspace.summary import Calendar
 
 _FREQUENT = 5
 _MOST_PHRASES = 5000
@@ -22,23 +23,32 @@ def describe_journeys(
     out: Path,
     shop: Shop,
     intents: TaskResult[None],
+    sessions: Sequence[TaskResult[None]],
     labels: Sequence[TaskResult[None]],
     scores: Sequence[TaskResult[None]],
+    funnel: TaskResult[None],
+    trends: TaskResult[Calendar],
 ) -> None:
     """Tabulate what each intent buys, how intents follow one another, and the themes of buyers' sessions."""
     bought, grid = read(shop.orders / "orders.parquet"), read(shop.sequences / "grid.parquet")
     sequences = grid.filter(pl.col("step") == pl.col("step").max()).join(bought, on=["visitor", "order"])
     steps = read(intents / "session_intents.parquet").filter("informed").drop("probability")
-    steps = steps.join(sequences.select("sequence", "time", "category", "revenue", last_step="step"), on="sequence")
-    steps = steps.with_columns(is_last=pl.col("step") == pl.col("last_step"))
+    steps = steps.join(sequences.select("sequence", "category"), on="sequence")
+    tables = {name: query(name, {"steps": steps}) for name in ("intent_steps", "category_flows", "category_paths")}
+    tables |= {
+        "intent_flows": query("intent_flows", tables),
+        "intent_paths": query("intent_paths", tables, least=_FREQUENT),
+    }
 
-    is_buyer = pl.col("visitor").is_in(bought["visitor"].unique().implode())
-    scored = scan(folder / "scores.parquet" for folder in scores)
-    audiences = scored.group_by("intent").agg(visitors=pl.len(), conversion=is_buyer.mean()).collect()
-    tables = {name: query(name, {"steps": steps}) for name in ("intent_categories", "intent_steps", "intent_flows")}
-    tables["intent_paths"] = query("intent_paths", {"steps": steps}, least=_FREQUENT)
-    shares = read(intents / "shares.parquet")
-    tables["intents"] = query("intents", {"steps": steps, "intents": shares, "audiences": audiences})
+    ordering = scan(part / "sessions.parquet" for part in sessions).filter(stage="order").select("session", "intent")
+    tables["intent_categories"] = query("intent_categories", {"orders": sequences.join(ordering.collect(), "session")})
+    sources = {
+        "intents": read(intents / "shares.parquet"),
+        "sales": read(funnel / "intent_sales.parquet"),
+        "audiences": scan(part / "scores.parquet" for part in scores).group_by("intent").len("visitors").collect(),
+        "trends": read(trends / "trends.parquet").filter(kind="intent").select("id", "before", "after"),
+    }
+    tables["intents"] = query("intents", sources)
 
     themed = pl.concat(_with_themes(grid.filter(partition_number=at), folder) for at, folder in enumerate(labels))
     for name, column, rows in (("theme_intents", "intent", steps), ("theme_categories", "category", sequences)):

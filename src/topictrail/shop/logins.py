@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from topictrail.events.identity import stable_hash
-from topictrail.events.schema import KINDS, NEW_COOKIES
+from topictrail.events.schema import CHANNELS, EVENTS, KINDS, NEW_COOKIES
 from topictrail.settings import SessionSettings
 from topictrail.sql import query
 from topictrail.workspace.files import scan, scan_as
@@ -26,7 +26,7 @@ def stored_events(batches: list[StoredBatch], until: datetime | None) -> pl.Lazy
     """Scan the events up to a time, each with its `batch` as a position in `batches`."""
     files = [batch.path / "events.parquet" for batch in batches]
     paths = pl.Enum([file.as_posix() for file in files])
-    events = scan(files, include_file_paths="batch")
+    events = scan_as(EVENTS, files, include_file_paths="batch")
     events = events.filter(pl.col("time") <= until) if until else events
     return events.with_columns(pl.col("batch").cast(paths).to_physical().cast(pl.UInt32))
 
@@ -63,9 +63,9 @@ def link_logins(
     logins = logins.with_columns(best("device"))
     logged_in = logins.join(anonymous, on="device", how="semi")
     both = pl.concat([anonymous.drop("cookie").with_columns(logged_in=False), logged_in.with_columns(logged_in=True)])
-    tables = {"events": both.cast({"kind": pl.String})}
-    linked = query("logins", tables, memory_gb, gap=settings.gap_microseconds).cast({"kind": KINDS})
-    linked = linked.with_columns(visitor_hash=stable_hash(linked["visitor"]))
+    tables = {"events": both.cast({"kind": pl.String, "channel": pl.String})}
+    linked = query("logins", tables, memory_gb, gap=settings.gap_microseconds)
+    linked = linked.cast({"kind": KINDS, "channel": CHANNELS}).with_columns(visitor_hash=stable_hash(linked["visitor"]))
     linked.sort("visitor_hash").write_parquet(out / "events.parquet")
     devices.write_parquet(out / "devices.parquet")
     return LinksRecord(first_requests=len(joined))

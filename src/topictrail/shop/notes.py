@@ -8,6 +8,7 @@ from topictrail.settings import ShopSettings
 from topictrail.shop.parsing import reader_hash
 from topictrail.shop.preparation import Shop, ShopSessions
 from topictrail.workspace.store import Ledger, Source, Tallies
+from topictrail.workspace.summary import Calendar
 
 PROXY = "one address makes nearly all the traffic, or a few do. That is probably a proxy"
 _LARGE_LOG = 500
@@ -38,6 +39,17 @@ def skipped_notes(sources: list[Source]) -> Iterator[str]:
     if names := sorted({Path(source.name).name for source in sources if source.format == SIDE_FILE}):
         more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
         yield f"Skipped, as vendors' side files that hold no events: {', '.join(names[:3])}{more}."
+
+
+def calendar_notes(calendar: Calendar) -> Iterator[str]:
+    if missing := calendar.missing_days:
+        days = f"{len(missing):,} days between {missing[0]} and {missing[-1]}" if len(missing) > 1 else str(missing[0])
+        yield f"The input lacks {days}. Totals are of the other days, and trends compare only days that have data."
+    for stage, count in calendar.days_without.items():
+        yield (
+            f"On {count:,} of the days no session ended at the {stage}, so it probably went unrecorded. "
+            "The shop's drop-out rates on each side of that stage include those days."
+        )
 
 
 def release_notes(sources: list[Source], shop: Shop, has_intents: bool, settings: ShopSettings) -> Iterator[str]:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from topictrail import limits
+from topictrail.events.schema import CHANNELS
 from topictrail.models.prediction.history import PURCHASE
 from topictrail.models.sparse import expand_ranges
 from topictrail.readers.times import TIME, microseconds
@@ -25,6 +26,7 @@ from topictrail.workspace.records import Record
 from topictrail.workspace.store import StoredBatch
 
 _CONFIRMATION_SECONDS = 30
+_SECONDS_TO_LAND = 10
 
 
 class Partition(NamedTuple):
@@ -64,7 +66,8 @@ def cut_sessions(events: SortedEvents, pages: Pages, since: datetime | None = No
             events = events[np.delete(np.arange(len(events)), places)]
     visitor_starts = run_starts(np.diff(events.visitor_hash) != 0, len(events))
     browsing = _is_browsing(events, pages)
-    arrays = EventArrays(events.time, events.kind, events.page, browsing, events.session_starts, visitor_starts)
+    by_event = events.time, events.kind, events.page, browsing, _session_channels(events)
+    arrays = EventArrays(*by_event, events.session_starts, visitor_starts)
     return Sessions(events, arrays, dropped)
 
 
@@ -115,7 +118,7 @@ def _partition_rows(partition: Partition, events: pl.LazyFrame, logins: TaskResu
     if len(devices := read(logins / "devices.parquet")):
         events = events.filter(pl.col("device").is_not_null() | ~hashes.is_in(devices["visitor_hash"].implode()))
     parts = (events, scan(logins / "events.parquet"))
-    columns = (*CONTENT, "visitor", "batch", "line")
+    columns = (*CONTENT, "visitor", "batch", "line", "channel")
     return pl.concat(part.filter(hashes.is_between(low, high)).select(columns) for part in parts).collect().rechunk()
 
 
@@ -151,6 +154,17 @@ def _is_browsing(events: SortedEvents, pages: Pages) -> np.ndarray:
     confirms = (url.gather(page[bought]) == url.gather(page[viewed])) & item.gather(page[viewed]).is_null()
     browsing[viewed[confirms.fill_null(False).to_numpy()]] = False
     return browsing
+
+
+def _session_channels(events: SortedEvents) -> np.ndarray:
+    """Give each event the channel that its session's landing names. A tracker may report that as several events."""
+    firsts, lengths, none = events.session_starts[:-1], np.diff(events.session_starts), len(CHANNELS.categories)
+    named = events.rows["channel"].to_physical().fill_null(none).to_numpy().astype(np.int8)[events.row]
+    named[events.time > events.time[firsts].repeat(lengths) + _SECONDS_TO_LAND * 10**6] = none
+    best = np.minimum.reduceat(named, firsts)
+    return (
+        np.where(best == none, CHANNELS.categories.to_list().index("Unassigned"), best).astype(np.int8).repeat(lengths)
+    )
 
 
 def _sessions_table(events: EventArrays, visitors: pl.Series) -> pl.DataFrame:

@@ -21,7 +21,7 @@ class SortedEvents:
     row: np.ndarray
     """Each event's position in `rows`."""
     rows: pl.DataFrame
-    """`visitor`, `batch` and `line`, which few events are asked for, and so are not sorted."""
+    """`visitor`, `batch`, `line` and `channel`, which few events are asked for, and so are not sorted."""
     files: pl.DataFrame
     """The `source`, `file` and `is_log` of each batch."""
     gap: int
@@ -32,7 +32,7 @@ class SortedEvents:
         content = rows.select("visitor_hash", pl.col("time", "kind").to_physical(), page=page).cast({"kind": pl.Int8})
         # Logs have one-second stamps, so ties are common. They go by content, never by the order of the lines.
         arrays = {column.name: column.to_numpy(writable=True) for column in content.with_row_index("row").sort(CONTENT)}
-        return cls(**arrays, rows=rows.select("visitor", "batch", "line"), files=files, gap=gap)
+        return cls(**arrays, rows=rows.select("visitor", "batch", "line", "channel"), files=files, gap=gap)
 
     def __len__(self) -> int:
         return len(self.row)

@@ -8,24 +8,23 @@ import polars as pl
 
 from topictrail.events.activities import activity_rows, as_activities, category_activity
 from topictrail.events.identity import stable_hash
-from topictrail.events.schema import PAGES
+from topictrail.events.schema import EVENTS, PAGES
 from topictrail.readers.distinct import positions
 from topictrail.settings import ShopSettings
 from topictrail.shop.catalogue import Catalogue
 from topictrail.shop.erasure import Traces
+from topictrail.shop.funnel import funnel_tables
 from topictrail.shop.pages import Pages
 from topictrail.shop.themes import without_visitors
 from topictrail.upkeep.erased import Erased, scrub_words
 from topictrail.workspace.atomic import replacing
 from topictrail.workspace.batches import Tables, read_batch, revised_batch
 from topictrail.workspace.damage import is_whole
-from topictrail.workspace.files import read, rewrite, scan
+from topictrail.workspace.files import read, rewrite, scan, scan_as
 from topictrail.workspace.folder import Workspace
 from topictrail.workspace.release import Release
 from topictrail.workspace.store import Batch
 from topictrail.workspace.summary import Sales
-
-_LOGINS = pl.Schema({"visitor": pl.String, "device": pl.String})
 
 
 def find_visitors(workspace: Workspace) -> Erased:
@@ -37,8 +36,8 @@ def find_visitors(workspace: Workspace) -> Erased:
     # A login in one batch names a device whose cookie first shows in another.
     for cookies in 2 * sorted(workspace.store.glob("*/new_cookies.parquet")):
         people.follow({"new_cookies": read(cookies)})
-    events = [scan(path).select(_LOGINS.names()) for path in workspace.store.glob("*/events.parquet")]
-    logins = pl.concat([pl.LazyFrame(schema=_LOGINS), *events]).drop_nulls().unique().collect()
+    events = scan_as(EVENTS, workspace.store.glob("*/events.parquet"))
+    logins = events.select("visitor", "device").drop_nulls().unique().collect()
     for scores in _whole_tables(workspace, "scores"):  # An old release may outlast the rows that it was made from.
         people.visitors |= set(forgotten.among(scores["visitor"]))
     visitors = people.visitors | people.devices - set(logins["visitor"])
@@ -163,3 +162,9 @@ def _recount(release: Release) -> None:
             order_ledger=ledger.reduced_to(Sales.of(release.table("orders")["revenue"]), "forgotten")
         )
     summary.save(release.path / "summary.json")
+    if summary.calendar:  # Releases from before sessions had intents have none.
+        for name, table in funnel_tables(release.scan("sessions")).items():
+            rewrite(release.path / f"{name}.parquet", table)
+        intents = release.table("intents")
+        sales = release.table("intent_sales").cast({"orders": intents.schema["orders"]})
+        rewrite(release.path / "intents.parquet", intents.update(sales, on="intent", include_nulls=True))

@@ -1,11 +1,14 @@
-"""What "now" is, for shops and documents alike: the end of the data, leaving out stray later dates."""
+"""The days that data covers, for shops and documents alike. "Now" is its end, leaving out stray later dates."""
 
 from collections.abc import Iterable, Mapping
 from datetime import date, datetime
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
+
+_BUSY = 50
 
 
 class Day(NamedTuple):
@@ -17,6 +20,21 @@ def count_days(times: pl.Series) -> dict[date, Day]:
     time = pl.col("time")
     days = times.drop_nulls().to_frame("time").group_by(day=time.dt.date()).agg(pl.len(), time.max())
     return {day: Day(rows, last) for day, rows, last in sorted(days.rows())}
+
+
+def present_days(counts: np.ndarray) -> np.ndarray:
+    """Mark the days that the input covers. Only if a usual day is busy can a missing one be told from a quiet one."""
+    return counts > (np.median(counts) / 20 if _is_busy(counts) else 0)
+
+
+def missing_days(days: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Return the days between the first and the last that the input lacks, given the `counts` of some rising `days`."""
+    present = days[present_days(counts)]
+    return np.setdiff1d(np.arange(present[0], present[-1]), present) if _is_busy(counts) else days[:0]
+
+
+def _is_busy(counts: np.ndarray) -> bool:
+    return len(counts) > 0 and bool(np.median(counts) >= _BUSY)
 
 
 def end_of_data(parts: Iterable[Mapping[date, Day]]) -> datetime | None:

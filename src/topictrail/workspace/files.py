@@ -16,10 +16,10 @@ def scan(paths: Path | Iterable[Path], **options: Any) -> pl.LazyFrame:
     return pl.scan_parquet(sources, glob=False, hive_partitioning=False, **options)
 
 
-def scan_as(schema: pl.Schema, paths: Iterable[Path]) -> pl.LazyFrame:
+def scan_as(schema: pl.Schema, paths: Iterable[Path], **options: Any) -> pl.LazyFrame:
     """Scan stored tables, with nulls for the columns that were added after they were written."""
     files = list(paths)
-    return scan(files, schema=schema, missing_columns="insert") if files else pl.LazyFrame(schema=schema)
+    return scan(files, schema=schema, missing_columns="insert", **options) if files else pl.LazyFrame(schema=schema)
 
 
 def read(path: Path) -> pl.DataFrame:

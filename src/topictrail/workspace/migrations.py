@@ -31,6 +31,8 @@ _READ_SETTINGS = (
     "columns", "encoding", "timezone", "date_order", "purchase_url", "cart_url", "search_url", "ignore_url",
     "log_format", "cookie", "event_names", "decimal",
 )  # fmt: skip
+_KINDS = pl.Enum(["view", "search", "cart", "checkout", "purchase"])
+_NEW_PURCHASE_FEATURES = 15
 _BANDED_FEATURES = (22, 25)
 """The category classifier's columns of hours since the last event and the last order."""
 
@@ -51,9 +53,10 @@ def migrate(workspace: Path) -> None:
 
 
 def _migrate_batch(folder: Path) -> None:
-    """Name the visitors' hash, and move purchases out of JSON into a table."""
+    """Name the visitors' hash, make room for checkouts, and move purchases out of JSON into a table."""
     if (path := folder / "events.parquet").exists() and "who" in scan(path).collect_schema():
         events = read(path).rename({"who": "visitor_hash"})
+        events = events.with_columns(pl.col("kind").cast(pl.String).cast(_KINDS))
         rewrite(path, events, compression="lz4", row_group_size=EVENTS_IN_A_ROW_GROUP)
     if (path := folder / "pages.parquet").exists() and scan(path).collect_schema()["purchase"] == pl.String:
         pages = read(path)
@@ -161,7 +164,7 @@ def _migrate_themes(folder: Path, count: int) -> None:
 
 
 def _migrate_predictor(old: Path, new: Path) -> None:
-    """Rename its arrays, and cut off their padding."""
+    """Rename its arrays, cut off their padding, and give the features that it lacks no weight."""
     with np.load(old / "predictor.npz") as archive:
         stored = dict(archive)
     intents, heads = max(np.count_nonzero(stored["lens.intent_ids"] >= 0), 1), len(stored["associations.heads"])
@@ -182,6 +185,13 @@ def _migrate_predictor(old: Path, new: Path) -> None:
         "encodings.popularity": stored["associations.popularity"],
         "encodings.category_by_intent": stored["associations.affinity"][:, :intents],
     }
+    weights, bounds = arrays["purchase.weights"], arrays["purchase.bounds"]
+    arrays |= {
+        "purchase.weights": np.insert(weights, -1, np.zeros(_NEW_PURCHASE_FEATURES)),
+        "purchase.bounds": np.pad(bounds, ((0, 0), (0, _NEW_PURCHASE_FEATURES))),
+        "order_values": np.array([np.nan], np.float32),
+    }
+    del arrays["explanation"]
     np.savez(new / "predictor.npz", allow_pickle=False, **arrays)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import date, datetime
 from typing import ClassVar, Literal
 
 from topictrail.settings import SettingChange
@@ -11,6 +11,7 @@ from topictrail.workspace.store import Ledger
 
 Topic = Literal["intent", "theme"]
 Outcome = Literal["purchase", "category"]
+A_VISIT_EARLIER = "top-1 accuracy, a visit earlier"
 RANK_SUFFIXES = ("", "_2", "_3")
 """Of the columns of `scores` that hold a visitor's likeliest categories."""
 
@@ -50,6 +51,20 @@ class Since(Record):
     themes: TopicChange = TopicChange()
 
 
+class Gain(Record):
+    """How far topictrail's own model is ahead of the best simple method, with a 95% interval."""
+
+    rival: str
+    value: float
+    low: float
+    high: float
+
+
+class Buyers(Record):
+    expected: float
+    actual: float
+
+
 class OutcomeTest(Record):
     """The best method for one outcome, and the size of its test, or why there was none."""
 
@@ -59,6 +74,12 @@ class OutcomeTest(Record):
     moments: int | None = omitted()
     purchases: int | None = omitted()
     base_rate: float | None = omitted()
+    earlier_orders: int | None = omitted()
+    """The orders that were also predicted from an earlier visit."""
+    gains: dict[str, Gain] = {}
+    """By measure."""
+    buyers: dict[Literal["recent", "lapsed"], Buyers] = {}
+    """Among visitors as nightly runs would have found them, by whether they had been away for over 30 days."""
 
 
 class Backtest(Record):
@@ -114,6 +135,15 @@ class OrderLedger(Record):
         return self.replace(kept=kept, dropped=self.dropped | {reason: gone}) if orders else self
 
 
+class Calendar(Record):
+    """The days that a shop's sessions cover, up to `as_of`."""
+
+    first_day: date
+    missing_days: list[date]
+    days_without: dict[str, int]
+    """For a stage that is common on other days, the days on which no session ended there."""
+
+
 class Summary(Record):
     """What both kinds of release say. `release`, `published`, `since` and `seconds` are filled in on publishing."""
 
@@ -130,6 +160,8 @@ class Summary(Record):
     refits: dict[str, str] = {}
     """Why each of the `intents`, `themes` and `predictor` was fitted again for this release, if it was."""
     since: Since | None = omitted()
+    repeats: int | None = omitted()
+    """The release whose results this one publishes again, after a name was given or someone was erased."""
     notes: list[str] = []
     seconds: dict[str, float] = {}
 
@@ -152,6 +184,7 @@ class ShopSummary(Summary):
     intents: int
     prediction: Prediction
     currency: str | None = None
+    calendar: Calendar | None = omitted()
     order_ledger: OrderLedger | None = omitted()
     order_rows: Ledger | None = omitted()
     unmatched_orders: int | None = omitted()

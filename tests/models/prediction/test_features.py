@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reference import features as slow
-from topictrail.models.prediction.features import OWN_CATEGORIES, candidate_features, rfm_features
+from topictrail.models.prediction.features import OWN_CATEGORIES, candidate_features, checkout_features, rfm_features
 from topictrail.models.prediction.history import History, PredictionPoints, decayed_activities, recent_sessions
 
-KINDS = ["view", "search", "cart", "purchase"]
+KINDS = ["view", "search", "cart", "checkout", "purchase"]
 GAP, HOUR = 0.5, 3_600_000_000
 CATEGORY_OF = np.array([*range(12), -1, -1, -1], np.int32)
 PAGES = [
@@ -32,6 +32,7 @@ def as_arrays(visitors, idle=0):
         np.array([round(event.hours * HOUR) for event in events]),
         np.array([KINDS.index(event.kind) for event in events], np.int8),
         np.array([event.page for event in events], np.int32),
+        np.zeros(len(events), np.int8),
         np.cumsum([0, *(len(event.activities) for event in events)], dtype=np.uint32),
         np.array([activity for event in events for activity in event.activities], np.uint32),
     )
@@ -49,6 +50,14 @@ def test_recency_and_frequency(steps, idle):
     visitors = list(map(as_events, steps))
     for events, row in zip(visitors, rfm_features(*as_arrays(visitors, idle)), strict=True):
         assert slow.rfm(events, events[-1].hours + idle, GAP) == named(row)
+
+
+@settings(max_examples=100)
+@given(VISITORS, st.sampled_from([0, 3]))
+def test_checkouts(steps, idle):
+    visitors = list(map(as_events, steps))
+    for events, row in zip(visitors, checkout_features(*as_arrays(visitors, idle)), strict=True):
+        assert slow.checkouts(events, events[-1].hours + idle, GAP) == named(row)
 
 
 @settings(max_examples=100)

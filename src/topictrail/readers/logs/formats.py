@@ -197,6 +197,7 @@ NESTED_JSON = [
         request_uri="/ClientRequestURI /ClientRequestPath",
         status="/EdgeResponseStatus",
         http_user_agent="/ClientRequestUserAgent",
+        http_referer="/ClientRequestReferer",
         http_cookie="/Cookies",
         sent_http_content_type="/EdgeResponseContentType",
     ),

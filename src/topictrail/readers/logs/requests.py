@@ -37,6 +37,7 @@ def log_rows(block: Block, format: LogFormat, settings: ReadSettings) -> pl.Data
         together = pl.concat_str(values, separator=", ", ignore_nulls=True) if values else pl.lit(None, pl.String)
         return pl.when(together != "").then(together)
 
+    has_referrers = "http_referer" in rows and rows["http_referer"].count()
     request, query = given("request"), ("?" + given("args").str.strip_prefix("?")).fill_null("")
     return rows.select(
         "line",
@@ -52,6 +53,8 @@ def log_rows(block: Block, format: LogFormat, settings: ReadSettings) -> pl.Data
         device=given("uid_got"),
         cookies=given("http_cookie"),
         agent=given("http_user_agent"),
+        # Empty is not the same as not logged.
+        referrer=given("http_referer").fill_null("") if has_referrers else pl.lit(None, pl.String),
         prefetch=joined(PREFETCH_HEADERS).str.contains(r"(?i)\b(?:prefetch|prerender|preview|1)\b"),
         content_type=given("sent_http_content_type"),
         status=given("status").cast(pl.Int16, strict=False),

@@ -41,6 +41,7 @@ _OTHER_NAMES = {
     "args": "query_string request_query query cs_uri_query",
     "status": "sc_status status_code response_status",
     "http_user_agent": "agent useragent",
+    "http_referer": "referrer http_referrer cs_referrer",
     "http_cookie": "cookies",
     "uid_got": "",
     "sent_http_content_type": "sc_content_type upstream_http_content_type",

@@ -106,6 +106,11 @@ EVENTS = Layout(
         "brand": "brand item_brand",
         "query": "query search_term search_query search keyword",
         "agent": "user_agent useragent",
+        "referrer": "referrer referer page_referrer http_referer referrer_url",
+        "channel": "channel_group default_channel_group marketing_channel channel",
+        "source": "utm_source mkt_source session_source traffic_source source",
+        "medium": "utm_medium mkt_medium session_medium traffic_medium medium",
+        "campaign": "utm_campaign mkt_campaign session_campaign campaign_name campaign",
         "event_id": "event_id",
         "platform": "platform",
     },
@@ -127,11 +132,14 @@ CATALOGUE = Layout(
     "a catalogue",
     {
         "item": f"{_ITEM} {_ITEM_NAME} id product_number variant_sku name title",
+        "name": f"{_ITEM_NAME} name title",
         "url": "url_pattern pattern url path link",
         "category": _CATEGORY,
+        "category_id": "category_id category_code category",
+        "category_name": "category_name category_title category",
         "categories": "categories",
     },
-    ["category categories", "item url"],
+    ["category categories", "item url category_id"],
     CATALOGUE_EXPORTS,
 )
 VISITORS = Layout(
@@ -150,7 +158,8 @@ DOCUMENTS = Layout(
 
 _SNOWPLOW = {
     1: "platform", 3: "collector_tstamp", 5: "event", 6: "event_id", 12: "user_id", 15: "domain_userid",
-    29: "page_url", 59: "tr_orderid", 61: "tr_total", 67: "ti_orderid", 68: "ti_sku", 69: "ti_name", 70: "ti_category",
+    29: "page_url", 31: "page_referrer", 47: "mkt_medium", 48: "mkt_source", 51: "mkt_campaign", 59: "tr_orderid",
+    61: "tr_total", 67: "ti_orderid", 68: "ti_sku", 69: "ti_name", 70: "ti_category",
     71: "ti_price", 72: "ti_quantity", 77: "useragent", 107: "tr_currency", 108: "tr_total_base", 111: "ti_currency",
     112: "ti_price_base", 113: "base_currency", 124: "derived_tstamp",
 }  # fmt: skip

@@ -16,6 +16,8 @@ _USUAL_NAMES = {
     "view": "view pv page_view view_item product_view product_viewed view_product page detail",
     "search": "search view_search_results products_searched site_search",
     "cart": "cart add_to_cart add_cart product_added add_to_basket basket",
+    "checkout": "checkout begin_checkout checkout_started start_checkout started_checkout initiate_checkout "
+    "checkout_step_viewed checkout_step_completed add_shipping_info add_payment_info payment_info_entered",
     "purchase": "purchase buy order transaction transaction_item order_completed purchased",
     "refund": "refund order_refunded order_cancelled order_canceled",
 }

@@ -1,0 +1,150 @@
+"""Intents, themes and terms whose share of sessions has risen or fallen between two dated periods."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array, hstack
+
+from topictrail.models.sparse import sum_rows
+from topictrail.models.threads import in_parallel
+from topictrail.shop.event_arrays import EventArrays
+from topictrail.shop.intents import IntentsRecord
+from topictrail.shop.pages import Pages
+from topictrail.shop.preparation import Shop
+from topictrail.topics.significance import FALSE_ALARMS, Counts, p_values
+from topictrail.topics.themes import ThemesRecord
+from topictrail.workspace.cache import TaskResult
+from topictrail.workspace.clock import missing_days, present_days
+from topictrail.workspace.files import read, scan
+from topictrail.workspace.summary import Calendar
+
+_RECENT_DAYS, _EARLIER_DAYS = (7, 14, 28), 28
+_CLEAR_CHANGE = 1.25
+_BRIEF_EVENTS = 2
+_BUSY_STAGE = 10
+TRENDS = pl.Schema(
+    {"kind": pl.String(), "id": pl.Int32(), "name": pl.String()}
+    | dict.fromkeys(["start", "end", "before_start", "before_end"], pl.Date())
+    | dict.fromkeys(["before", "after", "brief", "p_value"], pl.Float64())
+    | {"sessions": pl.UInt32()}
+)
+
+
+def find_trends(
+    out: Path,
+    shop: Shop,
+    sessions: Sequence[TaskResult[None]],
+    session_themes: Sequence[TaskResult[None]],
+    intents: TaskResult[IntentsRecord],
+    themes: TaskResult[ThemesRecord],
+) -> Calendar:
+    """Compare the last one, two and four weeks with the four before each. Only days that have data count."""
+    calendar, days = _calendar(scan(part / "sessions.parquet" for part in sessions), shop)
+    lengths = [length for length in _RECENT_DAYS if 2 * length <= len(days)] or [len(days) // 2] * (len(days) > 3)
+    periods = [(days[:-length][-_EARLIER_DAYS:], days[-length:]) for length in lengths]
+    vocabularies = (read(model / "terms.parquet")["term"] for model in (intents, themes) if model.record.ids)
+    terms = pl.concat([pl.Series("term", [], pl.String), *vocabularies]).unique().sort()
+    pages, ids = Pages.load(shop.pages).matrix(terms), (intents.record.ids, themes.record.ids)
+
+    def count(number: int) -> np.ndarray:
+        """Return one partition's sums: (periods, before and after, the fields of `Counts` and brief hits, subjects)."""
+        events = EventArrays.load(shop.partitions[number])
+        rows = scan(sessions[number] / "sessions.parquet").select("intent", day=_day()).collect()
+        theme = scan(session_themes[number] / "document_themes.parquet").select("theme").collect()["theme"]
+        recent = np.flatnonzero(rows["day"] >= periods[-1][0][0])
+        starts, stops = (bounds[recent] for bounds in events.sessions)
+        topics = (
+            _one_hot(labels.gather(recent), own) for labels, own in zip((rows["intent"], theme), ids, strict=True)
+        )
+        has = hstack([*topics, events.activity_counts(starts, stops, pages).sign()], format="csr", dtype=np.float64)
+        visitor, day, is_brief = (
+            events.visitors_of(starts),
+            rows["day"].to_numpy()[recent],
+            stops - starts <= _BRIEF_EVENTS,
+        )
+        return np.array([[_sums(has, visitor, is_brief, np.isin(day, own)) for own in pair] for pair in periods])
+
+    subjects = pl.concat(
+        [
+            _subjects("intent", intents.record.ids, intents.record.names),
+            _subjects("theme", themes.record.ids, themes.record.names),
+            _subjects("term", [None] * len(terms), terms.to_list()),
+        ]
+    )
+    table = pl.DataFrame(schema=TRENDS)
+    if periods and len(subjects):
+        table = _significant(subjects, periods, np.sum(in_parallel(count, range(len(sessions))), axis=0))
+    table.write_parquet(out / "trends.parquet")
+    return calendar
+
+
+def _significant(
+    subjects: pl.DataFrame, periods: list[tuple[np.ndarray, np.ndarray]], sums: np.ndarray
+) -> pl.DataFrame:
+    """Test every subject in every pair of periods, and keep each one's clearest change."""
+    earlier, later = (np.hstack(list(sums[:, side])) for side in range(2))
+    before, after = Counts(*earlier[:-1]), Counts(*later[:-1])
+    tests = pl.concat(
+        subjects.with_columns(before_start=old[0], before_end=old[-1], start=new[0], end=new[-1])
+        for old, new in periods
+    )
+    tests = tests.with_columns(
+        before=before.share,
+        after=after.share,
+        sessions=after.hits,
+        brief_before=earlier[-1] / np.maximum(before.trials, 1),
+        brief_after=later[-1] / np.maximum(after.trials, 1),
+        p_value=p_values(before, after),
+    )
+    old, new = pl.col("before"), pl.col("after")
+    is_clear = (pl.max_horizontal(old, new) > _CLEAR_CHANGE * pl.min_horizontal(old, new)) & (
+        pl.col("p_value") < FALSE_ALARMS
+    )
+    found = tests.filter(is_clear).with_columns(brief=(pl.col("brief_after") - pl.col("brief_before")) / (new - old))
+    found = found.sort("p_value", -(new - old).abs(), "name").unique(
+        ["kind", "id", "name"], keep="first", maintain_order=True
+    )
+    return found.select(TRENDS.names()).cast(TRENDS)
+
+
+def _sums(has: csr_array, visitor: np.ndarray, is_brief: np.ndarray, in_period: np.ndarray) -> np.ndarray:
+    visits = np.unique(visitor[in_period], return_counts=True)[1]
+    hits = sum_rows(has, np.flatnonzero(in_period), visits)
+    counts = Counts(visits.sum(), hits.sum(axis=0), visits @ visits, hits.power(2).sum(axis=0), visits @ hits)
+    return np.array(np.broadcast_arrays(*counts, (in_period & is_brief) @ has), np.float64)
+
+
+def _one_hot(labels: pl.Series, ids: list[int]) -> csr_array:
+    columns = labels.drop_nulls().replace_strict(ids, range(len(ids)), return_dtype=pl.Int32).to_numpy()
+    return csr_array((np.ones(len(columns)), (np.flatnonzero(labels.is_not_null()), columns)), (len(labels), len(ids)))
+
+
+def _subjects(kind: str, ids: Sequence[int | None], names: list[str]) -> pl.DataFrame:
+    return pl.DataFrame({"id": ids, "name": names}, {"id": pl.Int32, "name": pl.String}).with_columns(kind=pl.lit(kind))
+
+
+def _day() -> pl.Expr:
+    return pl.col("start").dt.epoch("d")
+
+
+def _calendar(sessions: pl.LazyFrame, shop: Shop) -> tuple[Calendar, np.ndarray]:
+    """Return what is known of the days that the sessions cover, and those that have data, as numbers."""
+    stages = {stage: (pl.col("stage") == stage).sum() for stage in ("cart", "checkout")}
+    counted = sessions.filter(pl.col("start") <= shop.as_of).group_by(day=_day()).agg(pl.len(), **stages)
+    by_day = counted.sort("day").collect()
+    by_day = by_day.filter(present_days(by_day["len"].to_numpy()))
+    days = by_day["day"].to_numpy()
+    unrecorded = {
+        stage: count
+        for stage in stages
+        if by_day.select(pl.col(stage).quantile(0.75) >= _BUSY_STAGE).item()
+        and (count := int((by_day[stage] == 0).sum()))
+    }
+    dates = (
+        pl.Series([*days[:1], *missing_days(days, by_day["len"].to_numpy())], dtype=pl.Int32).cast(pl.Date).to_list()
+    )
+    return Calendar(
+        first_day=dates[0] if dates else shop.as_of.date(), missing_days=dates[1:], days_without=unrecorded
+    ), days
