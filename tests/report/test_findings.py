@@ -73,7 +73,8 @@ def test_sessions_have_their_true_intent_channel_stage_and_orders(planted, sessi
 def test_totals_add_up_before_and_after_an_erasure(planted, tmp_path):
     workspace = shutil.copytree(planted[0].path.parents[1], tmp_path / "w", symlinks=True)
     assert command("forget", planted[0]["orders"]["visitor"][0], "-w", workspace).returncode == 0
-    assert "results of release 1 again" in changes(after := open_release(workspace))
+    after = open_release(workspace)
+    assert "results of release 1 again" in changes(after)
     for release in (planted[0], after):
         counted = release["sessions"].group_by("intent", "channel", "stage").len().sort(pl.all())
         assert counted.rows() == release["intent_funnel"].select(pl.nth(range(4))).sort(pl.all()).rows()
@@ -179,7 +180,8 @@ def test_ids_are_shown_by_name_missing_days_are_told_and_dates_alone_claim_no_la
     catalogue = write(tmp_path / "catalogue.csv", "item_id,name,category_id,category_name", *rows)
     release = track_intents(save(plain, tmp_path / "e.parquet"), tmp_path / "w", catalogue=catalogue, intents=5)
     assert {name.split(",")[0].split()[0].lower() for name in release["intents"]["name"]} == set(sections)
-    assert "item=" not in (report := (release.path / "report.html").read_text("utf-8"))
+    report = (release.path / "report.html").read_text("utf-8").split("</main>")[0]
+    assert re.findall(".{40}(?:item|category)=.{9}", report) == []
     assert "The input lacks 2 days between 2026-01-20 and 2026-01-21" in report
     assert "A visit before an order" in report
     assert "ust before an order" not in report

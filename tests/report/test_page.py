@@ -93,7 +93,7 @@ def test_the_rendered_tables_are_the_published_ones_and_sort(browser, planted):
             counts = [int(row[1].replace(",", "")) for row in cells(page, "#money tbody")]
             assert counts == sorted(counts, reverse=descending)
         page.locator("#money tbody a").last.focus()
-        page.mouse.wheel(0, 300)
+        page.evaluate("scrollBy(0, 300)")
         for _ in range(11):
             page.keyboard.press("Shift+Tab")
             heading = page.locator("#money thead th").first.bounding_box()

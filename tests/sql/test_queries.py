@@ -25,10 +25,12 @@ def test_logins_give_anonymous_visits_to_their_user_but_not_to_the_next_person()
         ("10:00", 5, None),
     ]
     rows = [
-        (0, place, at(clock, day), "view", 0, "pc", user or "pc", bool(user))
+        (0, place, at(clock, day), "view", 0, "Direct", "pc", user or "pc", bool(user))
         for place, (clock, day, user) in enumerate(seen)
     ]
-    linked = query("logins", {"events": table("batch line time kind page device visitor logged_in", *rows)}, gap=GAP)
+    linked = query(
+        "logins", {"events": table("batch line time kind page channel device visitor logged_in", *rows)}, gap=GAP
+    )
     assert linked.select("line", "visitor").rows() == [(0, "ann"), (2, "ann"), (3, "pc"), (4, "bob"), (6, "bob")]
 
 

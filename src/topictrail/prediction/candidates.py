@@ -12,7 +12,7 @@ from topictrail.models.prediction.classifier import DEPTH, Classifier
 from topictrail.models.prediction.features import RFM_FEATURES
 from topictrail.models.threads import one_openmp_thread
 from topictrail.prediction.datasets import Dataset
-from topictrail.prediction.features import CATEGORY_FEATURES, PURCHASE_FEATURES
+from topictrail.prediction.features import ABSENCE_FEATURES, CATEGORY_FEATURES, PURCHASE_FEATURES
 
 FULL, NO_INTENTS, LDA = "topictrail", "topictrail without intents", "LDA"
 _TREES = 80
@@ -56,7 +56,8 @@ def blend(data: Dataset, names: Sequence[str]) -> Classifier:
 
 def purchase_blend(data: Dataset, names: Sequence[str]) -> Classifier:
     """Blend in a model of the pages seen, because cart and visit counts shift with the season and with tracking."""
-    return blend(data, names).blended(logistic(data, ["pages_seen", "hours_idle", "weeks_idle"]), 0.4)
+    steady = ["pages_seen", "distinct_activities", "events_since_purchase", "hours_idle", *ABSENCE_FEATURES]
+    return blend(data, names).blended(logistic(data, steady), 0.4)
 
 
 def rule(data: Dataset, name: str) -> Classifier:

@@ -73,6 +73,10 @@ class TargetEncodings(NamedTuple):
     popularity: np.ndarray  # (categories,)
     category_by_intent: np.ndarray  # (categories, intents)
 
+    def page_features(self, presence: csr_array) -> dict[str, np.ndarray]:
+        pages_seen, themes = (presence @ self.purchase_by_activity).T
+        return {"pages_seen": pages_seen, "themes": themes, "distinct_activities": np.log1p(np.diff(presence.indptr))}
+
     def widened(self, encoder: "FeatureEncoder") -> "TargetEncodings":
         """Return the encodings with zeros for the activities and categories that the `encoder` has learned since."""
         if not (categories := len(encoder.categories) - len(self.popularity)):
@@ -139,11 +143,8 @@ class FeatureEncoder:
     def encode(self, history: History, points: PredictionPoints, mixes: np.ndarray, known: TargetEncodings) -> Features:
         attention, presence = self.activities(history, points)
         rfm = _logarithms(rfm_features(history, points, self.gap))
-        pages_seen, themes = (presence @ known.purchase_by_activity).T
-        purchase = rfm | {
-            "pages_seen": pages_seen,
-            "themes": themes,
-            "distinct_activities": np.log1p(np.diff(presence.indptr)),
+        purchase = rfm | known.page_features(presence)
+        purchase |= {
             # Not a matrix product, whose rounding depends on how many points are scored together.
             "intent": (mixes * known.purchase_by_intent).sum(axis=1),
             "intent_certainty": mixes.max(axis=1),

@@ -61,7 +61,7 @@ class Predictor:
             )
             columns[f"category_probability{suffix}"] = pl.Series(chances[:, rank], nan_to_null=True)
         columns["intent"] = likeliest_intents(mixes, self.encoder.intent_ids)
-        reasons = find_reasons(history, whole, features.purchase, self.purchase, self.encoder)
+        reasons = find_reasons(history, whole, features.purchase, self.purchase, self.encoder, self.encodings)
         revenue = pl.Series(
             probability * expected_order_value(self.order_values, categories, chances), nan_to_null=True
         )

@@ -11,9 +11,15 @@ from topictrail.models.prediction.classifier import Classifier
 from topictrail.models.prediction.features import NEVER_HOURS, rfm_features
 from topictrail.models.prediction.history import CART, CHECKOUT, MOST_EVENTS, PURCHASE, History, PredictionPoints
 from topictrail.prediction.examples import DAY, LAPSED_DAYS
-from topictrail.prediction.features import ABSENCE_FEATURES, CHANNEL_FEATURES, PURCHASE_FEATURES, FeatureEncoder
+from topictrail.prediction.features import (
+    ABSENCE_FEATURES,
+    CHANNEL_FEATURES,
+    PURCHASE_FEATURES,
+    FeatureEncoder,
+    TargetEncodings,
+)
 
-REASONS = 2
+_COLUMNS = ["reason", "reason_2"]
 _LEAST_GAIN = 0.15
 """In log odds."""
 _RECENT_DAYS, _LAPSED_HOURS, _LONG_MINUTES = 7, LAPSED_DAYS * 24, 3
@@ -24,29 +30,41 @@ class Fact(NamedTuple):
     text: pl.Expr
     otherwise: Mapping[str, float | np.ndarray]
     """The features of a visitor who is the same but for this fact, before their logarithms are taken."""
+    stop: np.ndarray | None = None
+    """The event before which that visitor's pages end, if the fact shows in the pages too."""
 
 
 def find_reasons(
-    history: History, points: PredictionPoints, rows: np.ndarray, classifier: Classifier, encoder: FeatureEncoder
+    history: History,
+    points: PredictionPoints,
+    rows: np.ndarray,
+    classifier: Classifier,
+    encoder: FeatureEncoder,
+    encodings: TargetEncodings,
 ) -> pl.DataFrame:
-    """Return each visitor's strongest reasons, from their whole history and their `rows` of features."""
+    """Return each visitor's two most telling reasons, from their whole history and their `rows` of features."""
     facts, odds = list(_facts(history, points, encoder)), classifier.log_odds(rows)
-    gains = np.zeros((len(rows), len(facts)), np.float32)
-    for column, fact in enumerate(facts):
-        changed = rows[fact.holds]
-        for name, value in fact.otherwise.items():
-            changed[:, PURCHASE_FEATURES.index(name)] = np.log1p(np.broadcast_to(value, len(rows))[fact.holds])
-        gains[fact.holds, column] = odds[fact.holds] - classifier.log_odds(changed)
-    best = np.argsort(-gains, axis=1, kind="stable")[:, :REASONS]
-    best[np.take_along_axis(gains, best, 1) < _LEAST_GAIN] = -1
-    ranks = pl.DataFrame(best, ["reason", "reason_2"], orient="row")
-    return ranks.select(
-        pl.coalesce(pl.when(pl.col(rank) == column).then(fact.text) for column, fact in enumerate(facts)).alias(rank)
-        for rank in ranks.columns
+    given, count = np.full((len(rows), len(_COLUMNS)), -1), np.zeros(len(rows), np.intp)
+    for number, fact in enumerate(facts):
+        own = np.flatnonzero(fact.holds & (count < len(_COLUMNS)))
+        changes = {name: np.log1p(np.broadcast_to(value, len(rows))[own]) for name, value in fact.otherwise.items()}
+        if fact.stop is not None:
+            before = PredictionPoints.of(points.first[own], fact.stop[own], points.as_of[own])
+            changes |= encodings.page_features(encoder.activities(history, before)[1])
+        changed = rows[own]
+        for name, values in changes.items():
+            changed[:, PURCHASE_FEATURES.index(name)] = values
+        own = own[odds[own] - classifier.log_odds(changed) >= _LEAST_GAIN]
+        given[own, count[own]] = number
+        count[own] += 1
+    return pl.DataFrame(given, _COLUMNS, orient="row").select(
+        pl.coalesce(pl.when(pl.col(name) == number).then(fact.text) for number, fact in enumerate(facts)).alias(name)
+        for name in _COLUMNS
     )
 
 
 def _facts(history: History, points: PredictionPoints, encoder: FeatureEncoder) -> Iterator[Fact]:
+    """Yield facts from the most telling to the least."""
     counts, last = rfm_features(history, points, encoder.gap), points.stop - 1
 
     def latest(kind: int) -> np.ndarray:
@@ -66,43 +84,42 @@ def _facts(history: History, points: PredictionPoints, encoder: FeatureEncoder) 
         return pl.lit(pl.Series(counts[name].astype(np.int32)))
 
     cart, checkout, purchase = map(latest, (CART, CHECKOUT, PURCHASE))
-    has_cart, has_checkout = cart > purchase, checkout > purchase
 
-    def hours_since(events: np.ndarray, holds: np.ndarray) -> np.ndarray:
-        return np.where(holds, (points.as_of - history.time[events]) * 24 / DAY, NEVER_HOURS)
-
-    no_checkout = {"checkouts_since_purchase": 0, "checkouts_in_last_session": 0, "hours_since_checkout": NEVER_HOURS}
-    no_checkout |= {"events_since_checkout": MOST_EVENTS}
-    yield Fact(
-        has_checkout,
-        pl.format("began checkout {}", when(checkout)),
-        {**no_checkout, "hours_since_cart_or_checkout": hours_since(cart, has_cart)},
-    )
+    steps = np.r_[np.flatnonzero(np.isin(history.kind, [CART, CHECKOUT])), len(history.kind)]
+    began = np.maximum(steps[np.searchsorted(steps, np.maximum(points.first, purchase))], points.first + 1)
+    # A checkout has a cart, so it is set against having neither.
     no_cart = {"carts": 0, "carts_in_last_session": 0, "carts_since_purchase": 0, "hours_since_cart": NEVER_HOURS}
+    neither = no_cart | {
+        "checkouts_since_purchase": 0,
+        "checkouts_in_last_session": 0,
+        "events_since_checkout": MOST_EVENTS,
+    }
+    neither |= {"hours_since_checkout": NEVER_HOURS, "hours_since_cart_or_checkout": NEVER_HOURS}
+    yield Fact(checkout > purchase, pl.format("began checkout {}", when(checkout)), neither, began)
     carted = pl.lit(_categories(history, cart, encoder)).fill_null("an item")
-    yield Fact(
-        has_cart,
-        pl.format("carted {} {}", carted, when(cart)),
-        {**no_cart, "hours_since_cart_or_checkout": hours_since(checkout, has_checkout)},
-    )
+    yield Fact(cart > np.maximum(purchase, checkout), pl.format("carted {} {}", carted, when(cart)), neither, began)
     lately, one_visit = counts["sessions_in_last_week"], _one_visit(counts)
     yield Fact(lately > 1, pl.format("{} visits in the last 7 days", number("sessions_in_last_week")), one_visit)
     yield Fact((lately <= 1) & (counts["sessions"] > 1), pl.format("{} visits in all", number("sessions")), one_visit)
+    no_purchase = {"sessions_with_purchase": 0, "hours_since_purchase": NEVER_HOURS}
+    yield Fact(purchase >= 0, pl.lit("has ordered before"), no_purchase)
     yield Fact(days_since(last) < _RECENT_DAYS, pl.format("visited {}", when(last)), _lapsed(counts))
     minutes, glance = counts["minutes_in_last_session"], {"minutes_in_last_session": 0, "events_in_last_session": 1}
     yield Fact(
         minutes >= _LONG_MINUTES, pl.format("last visit took {} minutes", number("minutes_in_last_session")), glance
     )
-    no_purchase = {"sessions_with_purchase": 0, "hours_since_purchase": NEVER_HOURS}
-    yield Fact(purchase >= 0, pl.lit("has ordered before"), no_purchase)
     yield Fact(counts["searches"] > 0, pl.lit("has searched the shop"), {"searches": 0})
     channel = pl.lit(CHANNELS.categories.gather(history.channel[last]))
     yield Fact(last >= 0, pl.format("last came through {}", channel), dict.fromkeys(CHANNEL_FEATURES, 0))
 
 
 def _one_visit(counts: np.ndarray) -> dict[str, float | np.ndarray]:
+    events = counts["events_in_last_session"]
     return {
         "sessions": 1,
+        "events": events,
+        "events_since_purchase": np.minimum(counts["events_since_purchase"], events),
+        "recent_events": events / (1 + counts["hours_idle"] / 24),
         "sessions_in_last_week": np.minimum(counts["sessions_in_last_week"], 1),
         "hours_known": counts["hours_idle"] + counts["minutes_in_last_session"] / 60,
         "hours_before_last_session": NEVER_HOURS,

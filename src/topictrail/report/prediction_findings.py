@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 
+import polars as pl
+
 from topictrail.report.wording import counted, day, percent
 from topictrail.workspace.release import Release
 from topictrail.workspace.summary import A_VISIT_EARLIER, Gain, Outcome, OutcomeTest
 
 _OURS, _RULE = "topictrail", "carted or began checkout most recently"
 _LIFT, _PRECISION, _JUST_BEFORE = "top-decile lift", "average precision", "top-1 accuracy"
+_LOW_DECILES = 8
 _AWAY = {"recent": "seen in the last 30 days", "lapsed": "away for longer"}
 
 
@@ -15,6 +18,7 @@ class PredictionFindings:
     def __init__(self, release: Release) -> None:
         self._prediction, self._figures = release.shop.prediction, release.table("backtest")
         self._tested, self._has_orders = self._prediction.backtest, bool(release.shop.orders)
+        self._calibration = release.table("calibration")
         self._has_categories = bool(release.scan("orders").select("category").count().collect().item())
 
     def leading(self) -> Iterator[str]:
@@ -43,6 +47,13 @@ class PredictionFindings:
                 for name, each in buyers.items()
             )
             yield f"In the test, nightly scores added up to {', and to '.join(parts)}."
+        low = self._calibration.filter(pl.col("decile") <= _LOW_DECILES)
+        if 2 * (low["predicted"] > low["high"]).sum() >= len(low) > 0:
+            predicted, actual = map(percent, low.select("predicted", "actual").mean().row(0))
+            yield (
+                f"Low scores ran high in the test: all but the top fifth of sessions were given {predicted} on "
+                f"average, and {actual} led to an order. Rank by them, but do not budget on them."
+            )
 
     def for_analysts(self) -> Iterator[str]:
         if gain := self._tested.purchase.gains.get(_PRECISION):
@@ -98,4 +109,6 @@ def _plainly(method: str) -> str:
 
 
 def _verdict(gain: Gain) -> str:
+    if gain.low == gain.high == 0:
+        return "There is no difference."
     return "The difference could be chance." if gain.low <= 0 <= gain.high else "The difference is beyond chance."

@@ -123,7 +123,7 @@ def _journeys(release: Release) -> list[Section]:
             "once": own["once"].mean(),
             "steps": intent_steps(release, category),
             "flows": intent_flows(release, category),
-            "paths": paths.head(_MOST_ROWS).to_dicts(),
+            "paths": paths.head(2 * _MOST_ROWS).to_dicts(),
         }
 
     return list(map(journeys, [None, *common["category"].head(_MOST_CATEGORIES * by_category)]))
