@@ -24,8 +24,8 @@ def found(shop, folder):
     folder.mkdir()
     simulator.event_table(simulator.simulate(shop)).write_parquet(folder / "events.parquet")
     release = track_intents(folder / "events.parquet", folder / "workspace")
-    leaks, channels = release["intent_drop_offs"]["is_leak"], release["intent_channels"]["stands_out"]
-    return leaks.any(), channels.any(), len(release["trends"]) > 0
+    has_leak = any(release[name]["is_leak"].any() for name in ("intent_drop_offs", "recent_drop_offs"))
+    return has_leak, release["intent_channels"]["stands_out"].any(), len(release["trends"]) > 0
 
 
 def run(_):

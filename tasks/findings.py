@@ -12,7 +12,7 @@ from topictrail.workspace.summary import Calendar
 def tabulate_findings(run: Run[ShopSettings], fitted: FittedShop) -> Calendar:
     names = ("session_intents", "sessions", "document_themes", "scores")
     (steps,), sessions, themes, scores = (run.tables[name] for name in names)
-    funnel = run(tabulate_funnel, sessions)
+    funnel = run(tabulate_funnel, sessions, fitted.shop.as_of.date())
     trends = run(find_trends, fitted.shop, sessions, themes, fitted.intents, fitted.themes)
     journeys = run(describe_journeys, fitted.shop, steps, sessions, themes, scores, funnel, trends)
     run.add_tables([funnel], *FUNNEL_TABLES)

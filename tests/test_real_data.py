@@ -26,7 +26,7 @@ SAMPLES = {
     "logs/nginx_json.log": (2, {}),
     "logs/static_ignores.log": (1, {"asset": 3}),
     "logs/traefik_json.log": (0, {"crawler": 1}),
-    "shop/ga4-export.json.gz": (7, {"other event": 13}),
+    "shop/ga4-export.json.gz": (18, {"other event": 2}),
     "shop/snowplow-events.csv.gz": (49, {"other event": 109, "repeated": 3}),
     "shop/taobao.csv.gz": (82_119, {"other event": 2356, "unparsed": 1}),
 }
@@ -102,9 +102,11 @@ def test_the_ga4_shop_keeps_few_intents_and_their_revenue_from_night_to_night(se
         both = before["session_intents"].join(after["session_intents"], on=["sequence", "session"])
         assert (after.summary["refits"], len(both)) == ({}, len(before["session_intents"]))
         assert both["intent"].equals(both["intent_right"])
+        both = before["sessions"].join(after["sessions"], on=["session", "events"])
+        assert both["intent"].equals(both["intent_right"])
         assert (after["intents"]["revenue"] >= before["intents"]["revenue"]).all()
     whole = track_intents(days, tmp_path / "whole")
-    same_tables(nights[-1], whole, "sessions", "orders", "sequences")
+    same_tables(nights[-1], whole, "sessions", "orders", "sequences", apart_from="intent")
     for release in (nights[-1], whole):
         assert 10 <= release["intents"]["name"].n_unique() == release.summary["intents"] <= 16
 

@@ -29,6 +29,9 @@ ARRIVALS = [
     ("/a?utm_source=news&utm_medium=e-mail", "https://www.google.com/", "Email"),
     ("/a?utm_source=net&utm_medium=banner", "-", "Display"),
     ("/a?utm_source=awin&utm_medium=affiliate", "-", "Affiliates"),
+    ("/a?utm_source=google&utm_medium=shopping&gclid=x", "-", "Paid Search"),
+    ("/a?utm_source=facebook_ads", "-", "Paid Social"),
+    ("/a?utm_medium=paid_social&fbclid=x", "-", "Paid Social"),
     ("/a?utm_source=flyer&utm_medium=qr", "-", "Unassigned"),
 ]
 
@@ -55,10 +58,26 @@ def test_a_log_gives_each_session_the_channel_of_its_landing(tmp_path):
     assert not prepared.events["url"].str.contains("(?i)utm_|clid").any()
 
 
+def test_a_redirect_passes_its_campaign_on_and_a_sign_in_does_not_make_google_the_shops_own(tmp_path):
+    lines = [
+        line("10:00:00", "/go?utm_medium=email", "203.0.113.1", status=302),
+        line("10:00:01", "/a", "203.0.113.1"),
+        line("10:00:02", "/a", "203.0.113.2"),
+        referred("10:01", "/b", "https://accounts.google.com/", "203.0.113.2"),
+        referred("11:00", "/a", "https://www.google.com/", "203.0.113.3"),
+        *(referred(f"12:00:{second}", "/a", "https://blog.example/", "203.0.113.4") for second in (10, 11, 30)),
+    ]
+    assert channels(write(tmp_path / "a.log", *lines)) == ["Email", "Direct", "Organic Search", "Referral"]
+
+
 def test_input_that_cannot_tell_is_unassigned_and_a_tables_own_fields_are_read(tmp_path):
     common = line("10:00", "/a").removesuffix('"').rpartition(' "-"')[0]
     assert channels(write(tmp_path / "common.log", common)) == ["Unassigned"]
-    rows = ["a,2026-03-01 10:00,/a,paid_search,,", "b,2026-03-01 11:00,/a,,bing,organic", "c,2026-03-01 12:00,/a,,,"]
+    rows = [
+        "a,2026-03-01 10:00,/a,paid_search,,",
+        "b,2026-03-01 11:00,/a,,bing,organic",
+        "c,2026-03-01 12:00,/a,mobile,,",
+    ]
     table = write(tmp_path / "t.csv", "user_id,timestamp,url,Channel,UTM Source,UTM Medium", *rows)
     assert channels(table) == ["Paid Search", "Organic Search", "Direct"]
 
@@ -86,6 +105,8 @@ def test_ga4s_first_touch_describes_only_the_first_visit(tmp_path, as_parquet):
 
     first, again = ga4("a", 0), ga4("a", 1, parameters={"page_referrer": "https://shop.example/"})
     assert channels(export("bare", first, again)) == ["Paid Search", "Unassigned"]
+    stray = ga4("b", 2, parameters={"page_referrer": "https://www.google.com/"})
+    assert channels(export("stray", first, again, stray, *(ga4(str(n), 3, 3) for n in range(60))))[1] == "Unassigned"
     last_click = {"cross_channel_campaign": {"default_channel_group": "Cross-network", "source": "google"}}
     later = [
         ga4("a", 2, parameters={"source": "newsletter", "medium": "email"}),

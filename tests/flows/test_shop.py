@@ -60,7 +60,8 @@ def test_a_release_has_the_public_tables_and_they_agree(shop, events):
     assert 10 * summary["orders"] == len(release["sequences"]) == 10 * events["order_id"].count()
     assert len(release["session_intents"]) == release["sequences"]["session"].count()
     assert {name.split(",")[0] for name in release["intents"]["name"]} == set(simulator.section_names(5))
-    assert release["intents"]["share"].sum() == pytest.approx(1) == release["themes"]["share"].sum()
+    assert release["intents"]["share"].sum() == pytest.approx(1)
+    assert release["themes"]["share"].sum() == pytest.approx(release["document_themes"]["theme"].is_not_null().mean())
 
 
 def test_steps_are_cached_until_their_input_or_setting_changes(server, events, tmp_path):
@@ -79,6 +80,9 @@ def test_steps_are_cached_until_their_input_or_setting_changes(server, events, t
         "label-sequences",
         "train-predictor",
         "score-visitors",
+        "describe-sessions",
+        "tabulate-funnel",
+        "find-trends",
         "describe-journeys",
         "publish",
     }

@@ -34,7 +34,7 @@ def true_statements(events, channel, now):
         yield f"carted {last['cart']['url'].split('/')[3]} {when(last['cart'])}"
     if "checkout" in last:
         yield f"began checkout {when(last['checkout'])}"
-    yield from ["has ordered before"] * ("purchase" in kinds) + ["has searched the shop"] * ("search" in kinds)
+    yield from ["placed an order before"] * ("purchase" in kinds) + ["has searched the shop"] * ("search" in kinds)
 
 
 def test_every_reason_is_true_of_its_visitor(planted):

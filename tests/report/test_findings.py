@@ -127,7 +127,8 @@ def test_what_was_planted_leads_the_findings_and_every_number_is_right(planted, 
 
     def ours_and_best_simple(outcome, measure):
         own = figures.filter(measure=measure)
-        method = winner if (winner := tested[outcome]["winner"]).startswith("topictrail") else "topictrail"
+        method = tested[outcome]["winner"]
+        assert method.startswith("topictrail")
         return own.filter(method=method)["value"].item(), own.filter(
             ~pl.col("method").str.contains("^topictrail|^gain")
         )["value"].max()
@@ -182,7 +183,7 @@ def test_ids_are_shown_by_name_missing_days_are_told_and_dates_alone_claim_no_la
     assert {name.split(",")[0].split()[0].lower() for name in release["intents"]["name"]} == set(sections)
     report = (release.path / "report.html").read_text("utf-8").split("</main>")[0]
     assert re.findall(".{40}(?:item|category)=.{9}", report) == []
-    assert "The input lacks 2 days between 2026-01-20 and 2026-01-21" in report
+    assert "The input lacks 2 days between 20 Jan 2026 and 21 Jan 2026" in report
     assert "A visit before an order" in report
     assert "ust before an order" not in report
     assert set(release["backtest"].filter(outcome="category")["measure"]) == {"top-1 accuracy, a visit earlier"}

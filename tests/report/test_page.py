@@ -82,10 +82,10 @@ def test_the_rendered_tables_are_the_published_ones_and_sort(browser, planted):
         rates = sessions.group_by("intent").agg(
             (reached > n).filter(reached >= n).mean().alias(str(n)) for n in range(3)
         )
-        shown = {row[0]: row[1:4] for row in cells(page, "#drop-offs")}
+        shown = {row[0]: row[1:4] for row in cells(page, "#drop-offs > table")}
         for intent, *steps in rates.rows():
             assert shown[labels[intent]] == ["–" if rate is None else f"{rate:.1%}" for rate in steps]
-        assert "kayaks" in page.inner_text("#drop-offs tr:has(.leak)")
+        assert "kayaks" in page.inner_text("#drop-offs > table tr:has(.leak)")
         assert cells(page, "[data-kind=intent]")[0][0].startswith("ropes")
 
         for descending in (True, False):

@@ -1,6 +1,6 @@
 """Leaks and intervals, on tables of sessions whose truth is known."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -30,8 +30,12 @@ def sessions(seed, visitors=4000, finishing=lambda intent, day: 0.5):
     return pl.LazyFrame(columns)
 
 
+def tables_of(table):
+    return funnel_tables(table, date(2026, 3, 5))
+
+
 def test_chance_gives_few_leaks_and_intervals_cover_the_truth():
-    shops = [funnel_tables(sessions(seed, 1500)) for seed in range(40)]
+    shops = [tables_of(sessions(seed, 1500)) for seed in range(40)]
     assert (
         sum(each["intent_drop_offs"]["is_leak"].any() or each["intent_channels"]["stands_out"].any() for each in shops)
         <= 2
@@ -41,16 +45,23 @@ def test_chance_gives_few_leaks_and_intervals_cover_the_truth():
 
 
 @pytest.mark.parametrize("until", [60, 30])
-def test_a_leak_is_found_and_told_from_one_that_has_stopped(until):
+def test_a_leak_is_found_and_told_from_one_that_is_past(until):
     table = sessions(0, 20_000, lambda intent, day: np.where((intent == 2) & (day < until), 0.1, 0.5))
-    leaks = funnel_tables(table)["intent_drop_offs"].filter("is_leak")
-    assert leaks.select("intent", "stage", "has_stopped").rows() == [(2, "checkout", until < 60)]
+    leaks = tables_of(table)["intent_drop_offs"].filter("is_leak")
+    assert leaks.select("intent", "stage", "is_past").rows() == [(2, "checkout", until < 60)]
 
 
-def test_one_visitor_makes_no_leak():
-    usual = sessions(0).collect()
+def test_a_checkout_that_broke_last_week_is_found():
+    tables = tables_of(sessions(0, 20_000, lambda intent, day: np.where((intent == 2) & (day >= 53), 0, 0.5)))
+    assert not tables["intent_drop_offs"]["is_leak"].any()
+    assert tables["recent_drop_offs"].filter("is_leak").select("intent", "continued").rows() == [(2, 0)]
+
+
+def test_one_visitor_neither_makes_a_leak_nor_hides_one():
+    usual = sessions(0, finishing=lambda intent, _: np.where(intent == 2, 0.15, 0.5)).collect()
     stubborn = usual.filter(intent=1, stage="checkout").head(1).with_columns(visitor=pl.lit("monitor"))
-    assert not funnel_tables(pl.concat([usual, *[stubborn] * 500]).lazy())["intent_drop_offs"]["is_leak"].any()
+    steps = tables_of(pl.concat([usual, *[stubborn] * 500]).lazy())["intent_drop_offs"]
+    assert (list(steps.filter("is_leak")["intent"]), steps["busiest"].max()) == ([2], 500)
 
 
 def test_with_one_session_a_visitor_it_is_the_plain_g_test():

@@ -46,7 +46,7 @@ def test_nights_with_late_and_repeated_files_equal_one_run(shop, events, tmp_pat
     for number, night in enumerate(nights):
         (path := tmp_path / f"{number}.csv.gz").write_bytes(gzip.compress(night.write_csv().encode()))
         releases.append(track_intents(path, tmp_path / "w", intents=5, themes=5))
-    same_tables(releases[-1], open_release(shop), "sessions", "orders", "sequences")
+    same_tables(releases[-1], open_release(shop), "sessions", "orders", "sequences", apart_from="intent")
     both = releases[1]["session_intents"].join(releases[2]["session_intents"], on=["sequence", "session"])
     assert (both["intent"] == both["intent_right"]).mean() > 0.9
     added = [

@@ -157,6 +157,17 @@ def test_quotations_are_masked_and_documents_and_their_old_texts_can_be_erased(s
     assert holding(workspace, b"zqzqza") == holding(workspace, b"zqzqz-ticket") == holding(workspace, b"zqzqzb") == []
 
 
+def test_an_item_is_not_shown_under_a_name_that_one_buyer_gave_it(server, events, tmp_path):
+    is_hers, is_tent = pl.col("user_id") == "u7", pl.col("url").str.contains("tents") | (pl.col("user_id") == "u7")
+    named = pl.when(event="purchase").then(pl.when(is_hers).then(pl.lit("For zqzqzjane")).otherwise(pl.lit("Dome")))
+    rows = events.with_columns(
+        item=pl.when(is_tent | (pl.col("category") == "tents")).then(pl.lit("77")), item_name=named
+    )
+    release = track_intents(save(rows, tmp_path / "e.parquet"), tmp_path / "w", intents=5)
+    report = everything_in(release.path / "report.html")
+    assert (b"Dome" in report, b"zqzqz" in report) == (True, False)
+
+
 def test_others_stay_who_share_an_id_with_a_forgotten_device_or_order(server, tmp_path):
     rows = [
         "5,12,2026-03-01 10:00,view,/a,,",

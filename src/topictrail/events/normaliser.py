@@ -9,7 +9,7 @@ from crawlerdetect import CrawlerDetect
 from topictrail import limits
 from topictrail.events import privacy, urls
 from topictrail.events.addresses import is_private
-from topictrail.events.channels import SOURCE_FIELDS, event_channels
+from topictrail.events.channels import SOURCE_FIELDS, event_channels, with_redirects
 from topictrail.events.identity import stable_hash, with_cookies, with_pseudonyms, without_stand_ins
 from topictrail.events.purchases import LINES, describe_purchases, no_sale_reason, refund_lines
 from topictrail.events.schema import KINDS, NEW_COOKIES, PAGE_COLUMNS, PURCHASES, EventBatch
@@ -43,7 +43,7 @@ def normalise(rows: pl.DataFrame, settings: ReadSettings, key: bytes) -> tuple[E
     rows = rows.with_columns(reason=pl.coalesce("dropped", _drop_reason(is_log, too_long, settings)))
     dropped = rows.filter(pl.col("reason").is_not_null())
     refunds = refund_lines(dropped.clear() if is_log else dropped.filter(pl.col("reason") == no_sale_reason()))
-    kept, cookies, tallies = _identify(rows, key) if is_log else _kept(rows)
+    kept, cookies, tallies = _identify(with_redirects(rows), key) if is_log else _kept(rows)
 
     if "event_name" in rows and len(dropped):
         names = dropped.filter(reason="other event")["event_name"].str.head(40).value_counts(sort=True).head(10)

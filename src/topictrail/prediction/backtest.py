@@ -9,20 +9,13 @@ import numpy as np
 import polars as pl
 
 from topictrail.models.prediction.classifier import Classifier
+from topictrail.models.prediction.history import CART, CHECKOUT
 from topictrail.models.threads import in_parallel, one_blas_thread
 from topictrail.prediction import candidates, metrics
 from topictrail.prediction.calibration import whole_windows
 from topictrail.prediction.candidates import FULL, LDA, NO_INTENTS
 from topictrail.prediction.datasets import FittedShop, TrainingData, TrainingSets
-from topictrail.prediction.examples import (
-    DAY,
-    LAPSED_DAYS,
-    Examples,
-    category_examples,
-    draw_sample,
-    holds,
-    purchase_examples,
-)
+from topictrail.prediction.examples import DAY, Examples, category_examples, draw_sample, holds, purchase_examples
 from topictrail.prediction.features import Features
 from topictrail.prediction.predictor import rank_categories
 from topictrail.prediction.training import purchase_classifier
@@ -31,7 +24,16 @@ from topictrail.settings import PredictionSettings
 from topictrail.shop.pages import Pages
 from topictrail.shop.preparation import Shop
 from topictrail.workspace.files import scan
-from topictrail.workspace.summary import A_VISIT_EARLIER, Backtest, Buyers, Gain, Outcome, OutcomeTest
+from topictrail.workspace.summary import (
+    A_VISIT_EARLIER,
+    CART_RULE,
+    LAPSED_DAYS,
+    Backtest,
+    Buyers,
+    Gain,
+    Outcome,
+    OutcomeTest,
+)
 
 LEAST_ORDERS = 30
 """On each side of the cut-off."""
@@ -112,8 +114,10 @@ class _Test:
             )
         self.visitors |= set(future.visitor.tolist())
         rows = self._features(future, self.sets, as_lda=False).purchase
-        fitted = in_parallel(lambda method: purchase_classifier(method, self.data, self.sets), candidates.PURCHASE)
-        classifiers = dict(zip(candidates.PURCHASE, fitted, strict=True))
+        has_carts = np.isin(self.sample.events.kind, [CART, CHECKOUT]).any()
+        methods = [method for method in candidates.PURCHASE if has_carts or method != CART_RULE]
+        fitted = in_parallel(lambda method: purchase_classifier(method, self.data, self.sets), methods)
+        classifiers = dict(zip(methods, fitted, strict=True))
         scores = {name: classifier.predict(rows) for name, classifier in classifiers.items()}
         deciles = {name: metrics.deciles(score, future.weight) for name, score in scores.items()}
         wanted = {(name, "average precision"): metrics.average_precision(own, bought) for name, own in scores.items()}

@@ -18,7 +18,7 @@ _PRIOR_STRENGTH = np.array([15.0, 15.0, 1.0, 1.0])
 def whole_windows(examples: Examples, event_times: np.ndarray) -> np.ndarray:
     """Mark the examples whose outcome windows have no missing day, which would pass for a quiet one."""
     missing = missing_days(*np.unique(event_times // DAY, return_counts=True))
-    return np.searchsorted(missing, examples.known_at // DAY) == np.searchsorted(missing, examples.as_of // DAY)
+    return np.searchsorted(missing, examples.known_at / DAY) == np.searchsorted(missing, examples.as_of // DAY)
 
 
 def calibration_rows(examples: Examples, event_times: np.ndarray) -> np.ndarray:

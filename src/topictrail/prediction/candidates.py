@@ -13,6 +13,7 @@ from topictrail.models.prediction.features import RFM_FEATURES
 from topictrail.models.threads import one_openmp_thread
 from topictrail.prediction.datasets import Dataset
 from topictrail.prediction.features import ABSENCE_FEATURES, CATEGORY_FEATURES, PURCHASE_FEATURES
+from topictrail.workspace.summary import CART_RULE
 
 FULL, NO_INTENTS, LDA = "topictrail", "topictrail without intents", "LDA"
 _TREES = 80
@@ -117,7 +118,7 @@ PURCHASE: dict[str, Candidate] = {
     NO_INTENTS: partial(purchase_blend, names=_without_intents(PURCHASE_FEATURES)),
     "recency and frequency, logistic": partial(logistic, names=RFM_FEATURES),
     "recency and frequency, boosted": partial(boosted, names=RFM_FEATURES),
-    "carted or began checkout most recently": latest_cart,
+    CART_RULE: latest_cart,
 }
 CATEGORY: dict[str, Candidate] = {
     FULL: partial(blend, names=CATEGORY_FEATURES),

@@ -14,7 +14,6 @@ from topictrail.shop.preparation import Shop
 from topictrail.workspace.files import read
 
 DAY = 86_400_000_000
-LAPSED_DAYS = 30
 _ENGAGED_EVENTS = 10
 _EARLIER_WEIGHT = 0.5
 """The total weight of the earlier points that lead up to an order. The point just before it weighs 1."""

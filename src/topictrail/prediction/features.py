@@ -164,7 +164,8 @@ class FeatureEncoder:
         column_of = np.full(len(known.popularity), -1)
         column_of[top] = np.arange(len(top))
         popularity, is_top = known.popularity[chosen], column_of[chosen] >= 0
-        by_activities = popularity.copy()
+        # Of a category that is newer than the encodings, nothing is known but the visitor's own attention.
+        by_activities = np.where(popularity + self.exposure[chosen] > 0, popularity, interest["share_of_attention"])
         by_activities[is_top] = top_scores[point[is_top], column_of[chosen[is_top]]]
         category = _logarithms(interest) | {name: rfm[name][point] for name in _CONTEXT}
         category |= {

@@ -10,7 +10,7 @@ from topictrail.events.schema import CHANNELS
 from topictrail.models.prediction.classifier import Classifier
 from topictrail.models.prediction.features import NEVER_HOURS, rfm_features
 from topictrail.models.prediction.history import CART, CHECKOUT, MOST_EVENTS, PURCHASE, History, PredictionPoints
-from topictrail.prediction.examples import DAY, LAPSED_DAYS
+from topictrail.prediction.examples import DAY
 from topictrail.prediction.features import (
     ABSENCE_FEATURES,
     CHANNEL_FEATURES,
@@ -18,6 +18,7 @@ from topictrail.prediction.features import (
     FeatureEncoder,
     TargetEncodings,
 )
+from topictrail.workspace.summary import LAPSED_DAYS
 
 _COLUMNS = ["reason", "reason_2"]
 _LEAST_GAIN = 0.15
@@ -95,14 +96,20 @@ def _facts(history: History, points: PredictionPoints, encoder: FeatureEncoder) 
         "events_since_checkout": MOST_EVENTS,
     }
     neither |= {"hours_since_checkout": NEVER_HOURS, "hours_since_cart_or_checkout": NEVER_HOURS}
-    yield Fact(checkout > purchase, pl.format("began checkout {}", when(checkout)), neither, began)
+    yield Fact(
+        (checkout > purchase) & (days_since(checkout) <= LAPSED_DAYS),
+        pl.format("began checkout {}", when(checkout)),
+        neither,
+        began,
+    )
     carted = pl.lit(_categories(history, cart, encoder)).fill_null("an item")
-    yield Fact(cart > np.maximum(purchase, checkout), pl.format("carted {} {}", carted, when(cart)), neither, began)
+    is_in_the_cart = (cart > np.maximum(purchase, checkout)) & (days_since(cart) <= LAPSED_DAYS)
+    yield Fact(is_in_the_cart, pl.format("carted {} {}", carted, when(cart)), neither, began)
     lately, one_visit = counts["sessions_in_last_week"], _one_visit(counts)
     yield Fact(lately > 1, pl.format("{} visits in the last 7 days", number("sessions_in_last_week")), one_visit)
     yield Fact((lately <= 1) & (counts["sessions"] > 1), pl.format("{} visits in all", number("sessions")), one_visit)
     no_purchase = {"sessions_with_purchase": 0, "hours_since_purchase": NEVER_HOURS}
-    yield Fact(purchase >= 0, pl.lit("has ordered before"), no_purchase)
+    yield Fact(purchase >= 0, pl.lit("placed an order before"), no_purchase)
     yield Fact(days_since(last) < _RECENT_DAYS, pl.format("visited {}", when(last)), _lapsed(counts))
     minutes, glance = counts["minutes_in_last_session"], {"minutes_in_last_session": 0, "events_in_last_session": 1}
     yield Fact(

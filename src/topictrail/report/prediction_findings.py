@@ -1,17 +1,17 @@
 """What the scores can be used for, by the backtest, beside the best simple method."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import polars as pl
 
 from topictrail.report.wording import counted, day, percent
 from topictrail.workspace.release import Release
-from topictrail.workspace.summary import A_VISIT_EARLIER, Gain, Outcome, OutcomeTest
+from topictrail.workspace.summary import A_VISIT_EARLIER, CART_RULE, LAPSED_DAYS, Gain, Outcome, OutcomeTest
 
-_OURS, _RULE = "topictrail", "carted or began checkout most recently"
+_OURS = "topictrail"
 _LIFT, _PRECISION, _JUST_BEFORE = "top-decile lift", "average precision", "top-1 accuracy"
 _LOW_DECILES = 8
-_AWAY = {"recent": "seen in the last 30 days", "lapsed": "away for longer"}
+_AWAY = {"recent": f"seen in the last {LAPSED_DAYS} days", "lapsed": "away for longer"}
 
 
 class PredictionFindings:
@@ -34,14 +34,20 @@ class PredictionFindings:
             if not method.startswith(_OURS) and (self._has_orders if outcome == "purchase" else self._has_categories):
                 why = "did best" if method == getattr(tested, outcome).winner else "is all that so few orders allow"
                 yield f"The {outcome} scores come from a simple method, {_plainly(method)}, which {why}."
-        if (gain := tested.purchase.gains.get(_LIFT)) and gain.rival != _RULE:
-            lift = self._figure("purchase", _RULE, _LIFT)
-            yield f"The tenth who {_RULE} led to an order {lift:.1f} times as often as the average."
+        if (
+            (gain := tested.purchase.gains.get(_LIFT))
+            and gain.rival != CART_RULE
+            and CART_RULE in self._figures["method"]
+        ):
+            lift = self._figure("purchase", CART_RULE, _LIFT)
+            yield f"The tenth who {CART_RULE} led to an order {lift:.1f} times as often as the average."
         if (gain := tested.purchase.gains.get(_PRECISION)) and gain.low > 0:
             yield "For a short list, from the very top, the scores beat every simple method by more than chance."
         if tested.category.orders and tested.category.earlier_orders and tested.category.gains:
             yield f"Just before an order, {self._accuracy(_JUST_BEFORE, tested.category.orders)}"
-        if buyers := tested.purchase.buyers:
+        if buyers := {
+            name: each for name, each in tested.purchase.buyers.items() if max(each.expected, each.actual) >= 1
+        }:
             parts = (
                 f"{each.expected:,.0f} expected buyers among visitors {_AWAY[name]}, where {each.actual:,.0f} bought"
                 for name, each in buyers.items()
@@ -56,9 +62,8 @@ class PredictionFindings:
             )
 
     def for_analysts(self) -> Iterator[str]:
-        if gain := self._tested.purchase.gains.get(_PRECISION):
-            ours, theirs = self._both("purchase", _PRECISION, gain)
-            yield f"Average precision was {ours:.3f}, against {theirs:.3f} for “{gain.rival}”. {_verdict(gain)}"
+        if _PRECISION in self._tested.purchase.gains:
+            yield "Average precision was " + "".join(self._compared("purchase", _PRECISION, "{:.3f}".format))
         for row in self._figures.filter(method="gain from intents").to_dicts():
             amount = f"{row['value']:.3f}" if row["low"] > 0 else "nothing measurable"
             yield f"Intents add {amount} to the {row['outcome']} scores' {row['measure']}."
@@ -67,13 +72,15 @@ class PredictionFindings:
         if test.untested:
             yield f"Purchase probabilities are untested, because {test.untested}."
         elif (gain := test.gains.get(_LIFT)) and test.moments and self._tested.cut_off:
-            ours, theirs = self._both("purchase", _LIFT, gain)
-            is_useful = self._figures.filter(measure=_LIFT, method=test.winner)["low"].item() > 1
+            advice = "Use the scores to choose whom to contact"
+            if self._figures.filter(measure=_LIFT, method=test.winner)["low"].item() <= 1:
+                advice = "The scores cannot yet tell whom to contact"
+            elif gain.low <= 0:
+                advice = "The scores can choose whom to contact, and so can a simple method"
+            served, comparison = self._compared("purchase", _LIFT, "{:.1f}".format)
             yield (
-                f"{'Use the scores to choose' if is_useful else 'The scores cannot yet tell'} whom to contact. "
-                f"Of sessions without an order, the tenth that scored highest led to one within "
-                f"{self._prediction.horizon_days:g} days {ours:.1f} times as often as the average, against "
-                f"{theirs:.1f} for the best simple method ({_plainly(gain.rival)}). {_verdict(gain)} "
+                f"{advice}. Of sessions without an order, the tenth that scored highest led to one within "
+                f"{self._prediction.horizon_days:g} days {served} times as often as the average{comparison} "
                 f"The test had {counted(test.moments, 'sessions')} after {day(self._tested.cut_off)}, "
                 f"of which {test.purchases:,} led to an order."
             )
@@ -88,27 +95,31 @@ class PredictionFindings:
             yield f"Just before an order, {self._accuracy(_JUST_BEFORE, test.orders)}"
 
     def _accuracy(self, measure: str, orders: int) -> str:
-        gain = self._tested.category.gains[measure]
-        ours, theirs = self._both("category", measure, gain)
-        return (
-            f"the predicted category was among those bought {percent(ours)} of the time, against {percent(theirs)} "
-            f"for the best simple method ({_plainly(gain.rival)}). {_verdict(gain)} "
-            f"The test had {counted(orders, 'orders')}."
-        )
+        served, comparison = self._compared("category", measure, percent)
+        size = counted(orders, "orders")
+        return f"the predicted category was among those bought {served} of the time{comparison} The test had {size}."
 
-    def _both(self, outcome: Outcome, measure: str, gain: Gain) -> tuple[float, float]:
-        theirs = self._figure(outcome, gain.rival, measure)
-        return theirs + gain.value, theirs
+    def _compared(self, outcome: Outcome, measure: str, shown: Callable[[float], str]) -> tuple[str, str]:
+        """Return the winner's figure, which is the served one's, and the rest of a sentence that compares it."""
+        test: OutcomeTest = getattr(self._tested, outcome)
+        gain = test.gains[measure]
+        served, simple, full = (self._figure(outcome, method, measure) for method in (test.winner, gain.rival, _OURS))
+        if test.winner.startswith(_OURS):
+            other = f"{shown(simple)} for the best simple method ({_plainly(gain.rival)})"
+        else:
+            other = f"{shown(full)} for topictrail's own model, in place of which a simple method is used"
+        is_tested = test.winner.startswith(_OURS) or test.winner == gain.rival
+        return shown(served), f", against {other}.{_verdict(gain) if is_tested else ''}"
 
     def _figure(self, outcome: Outcome, method: str, measure: str) -> float:
         return self._figures.filter(outcome=outcome, method=method, measure=measure)["value"].item()
 
 
 def _plainly(method: str) -> str:
-    return "topics with no tracking" if method == "LDA" else method.partition(",")[0]
+    return "the subjects of the pages seen" if method == "LDA" else method.partition(",")[0]
 
 
 def _verdict(gain: Gain) -> str:
     if gain.low == gain.high == 0:
-        return "There is no difference."
-    return "The difference could be chance." if gain.low <= 0 <= gain.high else "The difference is beyond chance."
+        return " There is no difference."
+    return " The difference could be chance." if gain.low <= 0 <= gain.high else " The difference is beyond chance."

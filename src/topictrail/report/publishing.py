@@ -131,11 +131,11 @@ def _apply_names(release: Release, topic: Topic, names: dict[int, str]) -> None:
 
 
 def _name_trends(release: Release) -> None:
-    trends = release.table("trends")
+    trends = with_names(release, release.table("trends"), "name")
     for topic in release.summary.topics:
         names = release.table(f"{topic}s").select("name", kind=pl.lit(topic), id=topic)
         trends = trends.update(names, on=["kind", "id"])
-    rewrite(release.path / "trends.parquet", with_names(release, trends, "name"))
+    rewrite(release.path / "trends.parquet", trends)
 
 
 def _stamped(summary: Summary, path: Path) -> Summary:

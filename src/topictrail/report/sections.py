@@ -37,7 +37,8 @@ def shop_sections(release: Release) -> Section:
     return {
         "labels": labels(release, "intent") | {None: "No intent"},
         "money": _money(release) if has_funnel else None,
-        "drop_offs": _drop_offs(release) if has_funnel else None,
+        "drop_offs": _drop_offs(release.table("intent_drop_offs")) if has_funnel else None,
+        "recent_drop_offs": _drop_offs(release.table("recent_drop_offs")) if has_funnel else None,
         "channels": _channels(release) if has_funnel else None,
         "trends": _trends(release) if has_funnel else None,
         "searches": searches.head(2 * _MOST_ROWS).to_dicts(),
@@ -56,10 +57,10 @@ def _money(release: Release) -> Section:
     return {"rows": rows.to_dicts(), "total": _totals(sales.with_columns(all=0), "all")[0]}
 
 
-def _drop_offs(release: Release) -> Section:
-    table = release.table("intent_drop_offs").cast({"stage": pl.Enum(STAGES)})
+def _drop_offs(table: pl.DataFrame) -> Section:
+    table = table.cast({"stage": pl.Enum(STAGES)})
     steps = table.group_by("stage", "next_stage").agg(pl.col("sessions").sum(), rate=pl.first("average")).sort("stage")
-    worth = table.group_by("intent").agg(pl.col("worth").filter(pl.col("is_leak") & ~pl.col("has_stopped")).sum())
+    worth = table.group_by("intent").agg(pl.col("worth").filter(pl.col("is_leak") & ~pl.col("is_past")).sum())
     order = worth.sort(pl.col("intent").is_null(), -pl.col("worth"), "intent")
     cells = {(row["intent"], row["stage"]): row for row in table.to_dicts()}
     return {"steps": steps.to_dicts(), "rows": order.to_dicts(), "cells": cells}
@@ -75,7 +76,7 @@ def _trends(release: Release) -> dict[str, list[dict[str, Any]]]:
     """Return the clearest rises of each kind, then the clearest falls."""
     trends = release.table("trends").with_columns(fell=pl.col("after") < pl.col("before"))
     shown = trends.group_by("kind", "fell", maintain_order=True).head(_MOST_TRENDS)
-    return _by(shown.sort("fell", maintain_order=True), "kind", len(shown))
+    return dict(_by(shown.sort("fell", maintain_order=True), "kind", len(shown)))
 
 
 def _totals(table: pl.DataFrame, key: str) -> list[dict[str, Any]]:

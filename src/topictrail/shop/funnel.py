@@ -1,6 +1,7 @@
 """From the table of sessions: what each intent brings in, where its shoppers drop out, and which channels bring it."""
 
 from collections.abc import Sequence
+from datetime import date, timedelta
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,36 +12,41 @@ from topictrail.workspace.cache import TaskResult
 from topictrail.workspace.files import scan
 
 STAGES = ("browse", "cart", "checkout", "order")
-FUNNEL_TABLES = ("intent_funnel", "intent_sales", "intent_drop_offs", "intent_channels")
+FUNNEL_TABLES = ("intent_funnel", "intent_sales", "intent_drop_offs", "recent_drop_offs", "intent_channels")
 _CLEAR_GAP = 1.33
 """A leak's odds, and a channel's share of an intent, must differ from the shop's by this factor to be reported."""
 _ORDERS_TO_JUDGE_WORTH = 10
-_LATE_SHARE, _STOPPED = 0.25, 0.05
-"""A leak has stopped if this latest share of the shop's sessions has under that share of its losses."""
+_MOST_TRIALS = 5
+"""One visitor counts for this many sessions at most in a test, so that a monitor neither makes a leak nor hides one."""
+RECENT_DAYS = 7
+_LATE_SHARE, _PAST = 0.25, 0.05
+"""A leak is past if this latest share of the shop's sessions has under that share of its losses."""
 _SALES = pl.col("orders").sum(), pl.when(pl.col("revenue").count() > 0).then(pl.col("revenue").sum().round(2))
 
 
-def tabulate_funnel(out: Path, parts: Sequence[TaskResult[None]]) -> None:
+def tabulate_funnel(out: Path, parts: Sequence[TaskResult[None]], today: date) -> None:
     """Write the `FUNNEL_TABLES`."""
-    for name, table in funnel_tables(scan(part / "sessions.parquet" for part in parts)).items():
+    for name, table in funnel_tables(scan(part / "sessions.parquet" for part in parts), today).items():
         table.write_parquet(out / f"{name}.parquet")
 
 
-def funnel_tables(table: pl.LazyFrame) -> dict[str, pl.DataFrame]:
+def funnel_tables(table: pl.LazyFrame, today: date) -> dict[str, pl.DataFrame]:
     """Return the `FUNNEL_TABLES` of a table of sessions, in which each visitor's are together."""
     sessions = table.select(
         "intent",
         "orders",
         "revenue",
+        "start",
         visitor=pl.col("visitor").rle_id(),
-        week=pl.col("start").dt.truncate("1w"),
-        is_late=pl.col("start") >= pl.col("start").quantile(1 - _LATE_SHARE),
         channel=pl.col("channel").cast(pl.Categorical),
         stage=pl.col("stage").cast(pl.Enum(STAGES)),
     ).collect()
     funnel = sessions.group_by("intent", "channel", "stage").agg(pl.len().alias("sessions"), *_SALES)
     funnel = funnel.cast({"channel": pl.String}).sort("intent", "channel", "stage", nulls_last=True)
-    tables = funnel.cast({"stage": pl.String}), _sales(sessions), _drop_offs(sessions), _channels(sessions)
+    stages = [stage for stage in STAGES if stage in ("browse", "order") or (sessions["stage"] == stage).any()]
+    recent = sessions.filter(pl.col("start").dt.date().is_between(today - timedelta(RECENT_DAYS - 1), today))
+    drop_offs = _drop_offs(sessions, stages), _drop_offs(recent, stages)
+    tables = funnel.cast({"stage": pl.String}), _sales(sessions), *drop_offs, _channels(sessions)
     return dict(zip(FUNNEL_TABLES, tables, strict=True))
 
 
@@ -53,45 +59,61 @@ def _sales(sessions: pl.DataFrame) -> pl.DataFrame:
     return table.select(totals.columns).with_columns(conversion=counts.share, conversion_low=low, conversion_high=high)
 
 
-def _drop_offs(sessions: pl.DataFrame) -> pl.DataFrame:
-    """Compare each intent with the shop at each step, between the stages that the shop records."""
-    stages = [stage for stage in STAGES if stage in ("browse", "order") or (sessions["stage"] == stage).any()]
+def _drop_offs(sessions: pl.DataFrame, stages: list[str]) -> pl.DataFrame:
+    """Compare each intent with the shop at each step from one of the `stages` to the next."""
+    sessions = sessions.with_columns(late_start=pl.col("start").quantile(1 - _LATE_SHARE).dt.date())
     steps = pl.concat(_step(sessions, *pair) for pair in pairwise(stages))
     own = Counts.of(steps)
     shop = Counts.of(steps.select(pl.col(Counts._fields).sum().over("stage")))
-    rate, average, revenue, passed = map(pl.col, ("rate", "average", "revenue", "hits"))
+    steps = steps.with_columns(own=own.share, shop=shop.share, p_value=p_values(own, shop.without(own)))
+    count, passed, orders, revenue, rate = map(pl.col, ("sessions", "continued", "orders", "revenue", "own"))
+    average = (passed.sum() / count.sum()).over("stage")
+    missed = average * count - passed
     # By what the intent's own sessions bring once they are past the step, if it has the orders to tell.
     usually = (revenue.sum() / passed.sum()).over("stage")
-    each = pl.when(pl.col("orders") >= _ORDERS_TO_JUDGE_WORTH).then(revenue / passed).otherwise(usually)
+    each = pl.when(orders >= _ORDERS_TO_JUDGE_WORTH).then(revenue / passed).otherwise(usually)
     # A gap is not the intent's own if it comes from the weeks that it was common in, or from one other that does well.
     others = rate.filter(pl.col("intent").is_not_null())
-    median = pl.when(others.len() > 2).then(others.median()).over("stage")
-    usual = pl.min_horizontal(average, "average_in_its_weeks", median)
-    is_clear = _CLEAR_GAP * rate * (1 - usual) < usual * (1 - rate)
-    is_leak = pl.col("intent").is_not_null() & is_clear & (pl.col("p_value") < FALSE_ALARMS)
-    steps = steps.with_columns(rate=own.share, average=shop.share, p_value=p_values(own, shop.without(own)))
+    usual = pl.min_horizontal("shop", "in_its_weeks", pl.when(others.len() > 2).then(others.median()).over("stage"))
+    is_clear = (_CLEAR_GAP * rate * (1 - usual) < usual * (1 - rate)) & (missed > 0)
+    costs_orders = orders / count <= (orders.sum() / count.sum()).over("stage")
+    is_leak = pl.col("intent").is_not_null() & is_clear & costs_orders & (pl.col("p_value") < FALSE_ALARMS)
     return steps.select(
         "intent",
         "stage",
         "next_stage",
-        sessions=pl.col("trials").cast(pl.UInt32),
-        continued=passed.cast(pl.UInt32),
-        rate=rate,
+        count,
+        passed,
+        "busiest",
+        "late_start",
+        "late_sessions",
+        "late_continued",
+        rate=passed / count,
         average=average,
-        worth=pl.when(revenue.sum() > 0, rate < average).then(((average - rate) * pl.col("trials") * each).round(2)),
+        worth=pl.when(revenue.sum() > 0, missed > 0).then((missed * each).round(2)),
         is_leak=is_leak,
-        has_stopped=is_leak & (pl.col("lost_late") < _STOPPED * (average - rate) * pl.col("trials")),
+        is_past=is_leak & (pl.col("lost_late") < _PAST * missed),
     )
 
 
 def _step(sessions: pl.DataFrame, stage: str, next_stage: str) -> pl.DataFrame:
+    passed, is_late = pl.col("passed"), pl.col("start").dt.date() >= pl.col("late_start")
     reached = sessions.filter(pl.col("stage") >= stage).with_columns(passed=pl.col("stage") >= next_stage)
-    by_visitor = reached.group_by("intent", "visitor").agg(pl.len(), pl.col("passed").sum())
-    counts = by_visitor.group_by("intent").agg(Counts.sums(pl.col("len"), pl.col("passed")))
-    weekly = reached.with_columns(average_in_its_weeks=pl.col("passed").mean().over("week"))
-    lost_late = (pl.col("average_in_its_weeks") - pl.col("passed")).filter("is_late").sum().alias("lost_late")
-    sales = weekly.group_by("intent").agg(pl.col("average_in_its_weeks").mean(), lost_late, *_SALES)
-    step = counts.join(sales, "intent", nulls_equal=True).sort("intent", nulls_last=True)
+    by_visitor = reached.group_by("intent", "visitor").agg(pl.len(), passed.mean())
+    counted = pl.col("len").clip(upper_bound=_MOST_TRIALS)
+    counts = by_visitor.group_by("intent").agg(*Counts.sums(counted, counted * passed), busiest=pl.max("len"))
+    weekly = reached.with_columns(in_its_weeks=passed.mean().over(pl.col("start").dt.truncate("1w")), is_late=is_late)
+    totals = weekly.group_by("intent").agg(
+        pl.mean("in_its_weeks"),
+        pl.first("late_start"),
+        *_SALES,
+        sessions=pl.len(),
+        continued=passed.sum(),
+        late_sessions=pl.sum("is_late"),
+        late_continued=passed.filter("is_late").sum(),
+        lost_late=(pl.col("in_its_weeks") - passed).filter("is_late").sum(),
+    )
+    step = counts.join(totals, "intent", nulls_equal=True).sort("intent", nulls_last=True)
     return step.with_columns(stage=pl.lit(stage), next_stage=pl.lit(next_stage))
 
 

@@ -10,7 +10,7 @@ from topictrail.events.identity import stable_hash
 from topictrail.events.schema import CHANNELS, EVENTS, KINDS, NEW_COOKIES
 from topictrail.settings import SessionSettings
 from topictrail.sql import query
-from topictrail.workspace.files import scan, scan_as
+from topictrail.workspace.files import scan_as
 from topictrail.workspace.records import Record
 from topictrail.workspace.store import StoredBatch
 
@@ -42,7 +42,7 @@ def link_logins(
     """Find the devices whose events may be someone else's, and give those events to the visitors they belong to."""
     events = stored_events(batches, until)
     files = (batch.path / "events.parquet" for batch in batches)
-    any_login = scan(files).select(pl.col("device").count()).collect().item()
+    any_login = scan_as(EVENTS, files).select(pl.col("device").count()).collect().item()
     logins = (events if any_login else events.clear()).filter(pl.col("device").is_not_null()).collect()
     cookies = scan_as(NEW_COOKIES, (batch.path / "new_cookies.parquet" for batch in with_cookies)).collect()
     cookies = cookies.filter(pl.col("time") <= until) if until else cookies

@@ -43,13 +43,17 @@ def skipped_notes(sources: list[Source]) -> Iterator[str]:
 
 def calendar_notes(calendar: Calendar) -> Iterator[str]:
     if missing := calendar.missing_days:
-        days = f"{len(missing):,} days between {missing[0]} and {missing[-1]}" if len(missing) > 1 else str(missing[0])
+        first, last = (f"{day.day} {day:%b %Y}" for day in (missing[0], missing[-1]))
+        days = f"{len(missing):,} days between {first} and {last}" if len(missing) > 1 else first
         yield f"The input lacks {days}. Totals are of the other days, and trends compare only days that have data."
     for stage, count in calendar.days_without.items():
-        yield (
-            f"On {count:,} of the days no session ended at the {stage}, so it probably went unrecorded. "
-            "The shop's drop-out rates on each side of that stage include those days."
-        )
+        if stage == "order":
+            yield f"On {count:,} of the days there were visits but no order. Check the checkout, and its tracking."
+        else:
+            yield (
+                f"On {count:,} of the days no session ended at the {stage}, so it probably went unrecorded. "
+                "The shop's drop-out rates on each side of that stage include those days."
+            )
 
 
 def release_notes(sources: list[Source], shop: Shop, has_intents: bool, settings: ShopSettings) -> Iterator[str]:

@@ -21,7 +21,8 @@ from topictrail.workspace.files import read, scan
 from topictrail.workspace.summary import Calendar
 
 _RECENT_DAYS, _EARLIER_DAYS = (7, 14, 28), 28
-_CLEAR_CHANGE = 1.25
+"""Whole weeks, so that a weekend is no trend."""
+CLEAR_CHANGE = 1.25
 _BRIEF_EVENTS = 2
 _BUSY_STAGE = 10
 TRENDS = pl.Schema(
@@ -42,7 +43,7 @@ def find_trends(
 ) -> Calendar:
     """Compare the last one, two and four weeks with the four before each. Only days that have data count."""
     calendar, days = _calendar(scan(part / "sessions.parquet" for part in sessions), shop)
-    lengths = [length for length in _RECENT_DAYS if 2 * length <= len(days)] or [len(days) // 2] * (len(days) > 3)
+    lengths = [length for length in _RECENT_DAYS if 2 * length <= len(days)]
     periods = [(days[:-length][-_EARLIER_DAYS:], days[-length:]) for length in lengths]
     vocabularies = (read(model / "terms.parquet")["term"] for model in (intents, themes) if model.record.ids)
     terms = pl.concat([pl.Series("term", [], pl.String), *vocabularies]).unique().sort()
@@ -99,7 +100,7 @@ def _significant(
         p_value=p_values(before, after),
     )
     old, new = pl.col("before"), pl.col("after")
-    is_clear = (pl.max_horizontal(old, new) > _CLEAR_CHANGE * pl.min_horizontal(old, new)) & (
+    is_clear = (pl.max_horizontal(old, new) > CLEAR_CHANGE * pl.min_horizontal(old, new)) & (
         pl.col("p_value") < FALSE_ALARMS
     )
     found = tests.filter(is_clear).with_columns(brief=(pl.col("brief_after") - pl.col("brief_before")) / (new - old))
@@ -131,20 +132,24 @@ def _day() -> pl.Expr:
 
 def _calendar(sessions: pl.LazyFrame, shop: Shop) -> tuple[Calendar, np.ndarray]:
     """Return what is known of the days that the sessions cover, and those that have data, as numbers."""
-    stages = {stage: (pl.col("stage") == stage).sum() for stage in ("cart", "checkout")}
+    stages = {stage: (pl.col("stage") == stage).sum() for stage in ("cart", "checkout", "order")}
     counted = sessions.filter(pl.col("start") <= shop.as_of).group_by(day=_day()).agg(pl.len(), **stages)
     by_day = counted.sort("day").collect()
     by_day = by_day.filter(present_days(by_day["len"].to_numpy()))
     days = by_day["day"].to_numpy()
+    is_whole = 2 * pl.col("len") > pl.median("len")  # The first and last days may be only a few hours.
     unrecorded = {
         stage: count
         for stage in stages
         if by_day.select(pl.col(stage).quantile(0.75) >= _BUSY_STAGE).item()
-        and (count := int((by_day[stage] == 0).sum()))
+        and (count := int(by_day.select(((pl.col(stage) == 0) & is_whole).sum()).item()))
     }
     dates = (
         pl.Series([*days[:1], *missing_days(days, by_day["len"].to_numpy())], dtype=pl.Int32).cast(pl.Date).to_list()
     )
     return Calendar(
-        first_day=dates[0] if dates else shop.as_of.date(), missing_days=dates[1:], days_without=unrecorded
+        first_day=dates[0] if dates else shop.as_of.date(),
+        days=len(days),
+        missing_days=dates[1:],
+        days_without=unrecorded,
     ), days

@@ -163,7 +163,7 @@ def _recount(release: Release) -> None:
         )
     summary.save(release.path / "summary.json")
     if summary.calendar:  # Releases from before sessions had intents have none.
-        for name, table in funnel_tables(release.scan("sessions")).items():
+        for name, table in funnel_tables(release.scan("sessions"), summary.as_of.date()).items():
             rewrite(release.path / f"{name}.parquet", table)
         intents = release.table("intents")
         sales = release.table("intent_sales").cast({"orders": intents.schema["orders"]})

@@ -12,6 +12,8 @@ from topictrail.workspace.store import Ledger
 Topic = Literal["intent", "theme"]
 Outcome = Literal["purchase", "category"]
 A_VISIT_EARLIER = "top-1 accuracy, a visit earlier"
+CART_RULE = "carted or began checkout most recently"
+LAPSED_DAYS = 30
 RANK_SUFFIXES = ("", "_2", "_3")
 """Of the columns of `scores` that hold a visitor's likeliest categories."""
 
@@ -79,7 +81,7 @@ class OutcomeTest(Record):
     gains: dict[str, Gain] = {}
     """By measure."""
     buyers: dict[Literal["recent", "lapsed"], Buyers] = {}
-    """Among visitors as nightly runs would have found them, by whether they had been away for over 30 days."""
+    """Among visitors as nightly runs would have found them, by whether they had been away for over `LAPSED_DAYS`."""
 
 
 class Backtest(Record):
@@ -139,6 +141,8 @@ class Calendar(Record):
     """The days that a shop's sessions cover, up to `as_of`."""
 
     first_day: date
+    days: int
+    """Those that have data."""
     missing_days: list[date]
     days_without: dict[str, int]
     """For a stage that is common on other days, the days on which no session ended there."""
