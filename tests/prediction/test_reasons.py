@@ -4,9 +4,11 @@ import re
 from datetime import timedelta
 
 import polars as pl
+import pytest
 
 from support import at
 from topictrail import score_events
+from topictrail.prediction import reasons
 
 
 def true_statements(events, channel, now):
@@ -48,19 +50,26 @@ def test_every_reason_is_true_of_its_visitor(planted):
     assert shapes >= {"began", "N", "visited", "last"}
 
 
-def test_a_reason_raises_the_score_and_a_long_history_is_counted_whole(planted):
-    def score(*rows):
-        events = pl.DataFrame(rows, ["timestamp", "event", "url"], orient="row").with_columns(user_id=pl.lit("a"))
-        return score_events(events, planted[0].path.parents[1], at("12:00", 4)).row(0, named=True)
-
-    browsing = [(at(f"10:0{minute}"), "view", "/c/tents") for minute in range(3)]
-    left = score(*browsing, (at("10:03"), "checkout", "/checkout/address"))
-    assert "began checkout yesterday" in (left["reason"], left["reason_2"])
-    assert left["purchase_probability"] > score(*browsing, (at("10:03"), "view", "/"))["purchase_probability"]
-    busy = score(*((at(f"{n // 150:02}:00") + timedelta(seconds=4 * (n % 150)), "view", "/") for n in range(900)))
-    assert all(
-        "visits" not in reason or reason.startswith("6 ") for reason in (busy["reason"], busy["reason_2"]) if reason
+@pytest.mark.parametrize("reason", ["^began checkout|^carted", "visits in"])
+def test_without_the_events_behind_a_reason_the_score_is_lower(planted, reason):
+    release, _, events = planted
+    scores = release["scores"].filter(pl.col("reason").str.contains(reason) | pl.col("reason_2").str.contains(reason))
+    last_visits = release["sessions"].group_by("visitor").agg(pl.col("start").max())
+    events = events.join(last_visits.join(scores, "visitor", "semi"), left_on="user_id", right_on="visitor")
+    kept = (
+        pl.col("timestamp") >= pl.col("start") if "visits" in reason else ~pl.col("event").is_in(["cart", "checkout"])
     )
+    without = score_events(events.filter(kept).drop("start"), release.path.parents[1], scores["as_of"].min())
+    both = scores.join(without, "visitor")
+    assert len(both) > 20
+    assert (both["purchase_probability"] > both["purchase_probability_right"]).mean() > 0.9
+
+
+def test_a_long_history_is_counted_whole(planted, monkeypatch):
+    monkeypatch.setattr(reasons, "_LEAST_GAIN", -100)
+    times = [at(f"{n // 150:02}:00") + timedelta(seconds=4 * (n % 150)) for n in range(900)]
+    events = pl.DataFrame({"user_id": "a", "timestamp": times, "url": "/c/tents"})
+    assert "6 visits in the last 7 days" in score_events(events, planted[0].path.parents[1]).row(0)
 
 
 def test_expected_revenue_is_the_chance_times_what_such_orders_are_worth(planted):

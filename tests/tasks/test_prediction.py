@@ -4,6 +4,7 @@ import shutil
 from datetime import timedelta
 
 import polars as pl
+from polars.testing import assert_frame_equal
 
 from support import changes, later, same_tables, save
 from topictrail import open_release, score_events, track_intents
@@ -34,7 +35,9 @@ def test_corrected_orders_reach_the_backtest_and_the_served_model(server, events
     right = track_intents(log, tmp_path / "w")
     assert right.summary["refits"] == {"predictor": "stored orders were corrected or removed"}
     assert accuracy(wrong) < 0.4 < 0.85 < accuracy(right)
-    same_tables(right, track_intents(log, tmp_path / "fresh", intents=5, orders=orders), "scores", "backtest")
+    fresh = track_intents(log, tmp_path / "fresh", intents=5, orders=orders)
+    for name in ("scores", "backtest"):  # Not to the last digit: the themes, which are a feature, have had an update.
+        assert_frame_equal(right[name], fresh[name], check_row_order=False, rel_tol=1e-3)
 
     bought.with_columns(
         pl.col("category").shift(1, fill_value="sledges").head(1).append(pl.col("category").slice(1))
