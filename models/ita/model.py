@@ -6,14 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array
-from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from topictrail.models.estimator import TopicModel, as_counts
 from topictrail.models.ita.products import sparse_matmul, tf_idf
 from topictrail.models.ita.rotation import kurtosis, rotate_by_deflation, rotate_symmetric
 from topictrail.models.ita.sketch import BatchOptions, Sketch, absorb, leading_directions, merge
-from topictrail.models.ita.subspace import reciprocal, tall_matmul, transpose_matmul
+from topictrail.models.ita.subspace import gram_matrix, leading_eigenpairs, reciprocal, tall_matmul, transpose_matmul
 from topictrail.models.threads import one_blas_thread
 from topictrail.models.vectors import padded, padded_rows
 
@@ -22,13 +21,13 @@ _CHOICES = {"update": ("sketch", "exemplar"), "rotation": ("symmetric", "paper")
 
 
 @dataclass(eq=False, repr=False)
-class IndependentTopicAnalysis(TransformerMixin, TopicModel):
+class IndependentTopicAnalysis(TopicModel):
     """Topics that are as independent as they can be: the leading singular vectors, rotated by kurtosis.
 
     Parameters
     ----------
     n_topics : int
-        k, up to 500.
+        k, up to 500. Topics past the number of directions that the documents span are all zero.
     update : {"sketch", "exemplar"}
         What `partial_fit` remembers: more singular directions than it shows, or (the paper's) the k topics and
         the document most typical of each.
@@ -61,25 +60,24 @@ class IndependentTopicAnalysis(TransformerMixin, TopicModel):
     weighting: str = "paper"
     rank: int | None = None
 
-    def fit(self, counts: Any, y: None = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Fit (documents, terms) raw counts."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        return self.partial_fit(counts, sample_weight=sample_weight)
+        return self.partial_fit(X, sample_weight=sample_weight)
 
-    def partial_fit(self, counts: Any, y: None = None, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Take in more documents. New terms are new columns, after the old ones."""
         self._check_parameters()
-        fitted, batch = hasattr(self, "components_"), as_counts(counts)
-        if not fitted and (min(batch.shape) < self.n_topics or not batch.nnz):
-            raise ValueError(f"{self.n_topics} topics need as many documents and terms, not the shape {batch.shape}.")
+        fitted = hasattr(self, "components_")
+        batch = self._checked(X, is_first=not fitted, may_grow=True)
+        if not fitted and not batch.nnz:
+            raise ValueError("Every row is empty, so there is nothing to fit.")
         if fitted and batch.shape[1] > self.n_features_in_:
             self.select_terms(np.r_[: self.n_features_in_, np.full(batch.shape[1] - self.n_features_in_, -1)])
-        elif fitted and batch.shape[1] < self.n_features_in_:
-            raise ValueError(f"The model has {self.n_features_in_} terms, but the batch has {batch.shape[1]} columns.")
         options = self._batch_options(batch, sample_weight)
         if not fitted and not options.weights @ np.diff(batch.indptr):
-            raise ValueError("sample_weight leaves no document to fit.")
+            raise ValueError("Every sample_weight is zero, which leaves no document to fit.")
         if not batch.nnz:
             return self
         exemplars = as_counts(self.exemplars_) if fitted and self.update == "exemplar" else None
@@ -90,15 +88,27 @@ class IndependentTopicAnalysis(TransformerMixin, TopicModel):
             self._keep_exemplars(batch)
         return self
 
-    def transform(self, counts: Any) -> np.ndarray:
+    def transform(self, X: Any) -> np.ndarray:
         """The paper's UR at unit mean square: (documents, topics). Zero for a document with no known term."""
         check_is_fitted(self)
+        return self.project(self._checked(X))
+
+    def project(self, counts: csr_array) -> np.ndarray:
+        """`transform` as an array, whatever output scikit-learn has been set to give."""
         documents = self.weigh(counts)
         scores = sparse_matmul(documents, padded_rows(self.components_.T))[:, : len(self.components_)]
         if self.weighting == "paper":
             mean = self.rows_[:, 0] * self.sketch.idf / np.float32(np.sqrt(self.n_documents_))
             scores -= np.outer(documents.sum(axis=1) > 0, self.components_ @ mean)
         return scores @ self.scaling_
+
+    def score(self, X: Any, y: None = None) -> float:
+        """The share of these documents' squared weights that lies along the topics. More topics raise it."""
+        check_is_fitted(self)
+        documents = self.weigh(self._checked(X))
+        energies, axes = leading_eigenpairs(gram_matrix(self.components_.T), len(self.components_))
+        along = documents @ self.components_.T @ (axes * reciprocal(np.sqrt(energies)))
+        return float(np.square(along).sum() / max(documents.power(2).sum(), 1))
 
     def weigh(self, counts: Any) -> csr_array:
         """Return the documents as unit-length tf-idf rows. Columns that the model has not met are ignored."""
@@ -147,13 +157,13 @@ class IndependentTopicAnalysis(TransformerMixin, TopicModel):
             setattr(self, name, selected(getattr(self, name)))
         for name in {"components_", "exemplars_"} & set(vars(self)):
             setattr(self, name, selected(getattr(self, name).T).T)
-        self.n_features_in_: int = len(columns)
+        self.n_features_in_ = len(columns)
         return self
 
     def select_topics(self, rows: np.ndarray) -> Self:
         """Show only these topics, until the next update."""
         self.n_topics = len(rows)
-        self.components_: np.ndarray = self.components_[rows]
+        self.components_ = self.components_[rows]
         self.strengths_: np.ndarray = self.strengths_[rows]
         self.scaling_: np.ndarray = self.scaling_[np.ix_(rows, rows)]
         return self
@@ -201,7 +211,7 @@ class IndependentTopicAnalysis(TransformerMixin, TopicModel):
 
     def _keep_exemplars(self, batch: csr_array) -> None:
         """The paper's steps 2 and 3: forget all but the topics, scaled by their singular values, and k documents."""
-        self.exemplars_: np.ndarray = batch[np.abs(self.transform(batch)).argmax(axis=0)].toarray()
+        self.exemplars_: np.ndarray = batch[np.abs(self.project(batch)).argmax(axis=0)].toarray()
         singular, combination = leading_directions(self.sketch, self.n_topics, centred=True)
         kept = padded_rows(np.column_stack([np.eye(len(combination), 1), combination * singular]))
         self._keep(self.sketch._replace(rows=tall_matmul(self.rows_, kept), gram=kept.T @ self.gram_ @ kept))

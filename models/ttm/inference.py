@@ -48,6 +48,20 @@ def infer_mixes(counts: csr_array, profiles: np.ndarray, priors: np.ndarray, n_j
     return mixes[:, : priors.shape[1]]
 
 
+def split_tokens(sessions: csr_array, seed: int) -> tuple[csr_array, csr_array]:
+    """Deal each session's tokens into a shown half and a hidden half, for document completion."""
+    shown = sessions.copy()
+    shown.data = np.random.default_rng(seed).binomial(sessions.data.astype(np.int64), 0.5).astype(np.float32)
+    return shown, sessions - shown
+
+
+def log_probability(counts: csr_array, mixes: np.ndarray, topics: np.ndarray) -> float:
+    """Return that of all tokens of (sessions, activities) `counts`, given the sessions' `mixes` of `topics`."""
+    pairs = counts.tocoo()
+    chances = sum(mix[pairs.row] * topic[pairs.col] for mix, topic in zip(mixes.T, topics, strict=True))
+    return float(pairs.data @ np.log(np.maximum(chances, 1e-30)))
+
+
 @kernel
 def _fold_in(
     activities: np.ndarray,

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from topictrail.models.estimator import TopicModel, as_counts
 from topictrail.models.sparse import non_empty
-from topictrail.models.ttm.inference import infer_mixes
+from topictrail.models.ttm.inference import infer_mixes, log_probability, split_tokens
 from topictrail.models.ttm.priors import MIX_FLOOR, PROFILE_FLOOR, SharedPriors, TrackedPriors
 from topictrail.models.ttm.seeding import seed_sessions
 from topictrail.models.ttm.step import FitOptions, StepFit
@@ -82,7 +82,7 @@ class TopicTrackingModel(TopicModel):
 
     def fit(
         self,
-        steps: Sequence[Any],
+        X: Any,
         y: None = None,
         *,
         start: np.ndarray | None = None,
@@ -93,9 +93,9 @@ class TopicTrackingModel(TopicModel):
 
         The steps start from LDA over all of their sessions, or over the (sessions, activities) counts in `sessions`.
         That starts from `start`, an earlier fit's `pooled_components_`. `on_progress` is called after each sweep with
-        the fraction done. One step alone is fitted as LDA.
+        the fraction done. One matrix is one step, and is fitted as LDA.
         """
-        matrices = _checked_steps(steps)
+        matrices = self._checked_steps(X, is_first=True)
         if sessions is not None and len(matrices) == 1:
             raise ValueError("sessions is for a fit of several steps. One step is fitted on its own sessions.")
         pooled = None if sessions is None else as_counts(sessions, matrices[0].shape[1])
@@ -110,35 +110,43 @@ class TopicTrackingModel(TopicModel):
                     self.components_[number] = profiles.T
         return self
 
-    def partial_fit(self, step: Any, y: None = None) -> Self:
+    def partial_fit(self, X: Any, y: None = None) -> Self:
         """Fit one more step of the same sequences. New sequences and activities may follow the old ones."""
         if not hasattr(self, "components_"):
-            return self.fit([step])
-        counts = as_counts(step)
+            return self.fit([X])
+        counts = self._checked(X, may_grow=True)
         rows, columns = counts.shape[0] - len(self.mixes_), counts.shape[1] - self.n_features_in_
-        if rows < 0 or columns < 0:
-            raise ValueError(f"A step needs at least {len(self.mixes_)} rows and {self.n_features_in_} columns.")
+        if rows < 0:
+            raise ValueError(f"A step needs at least {len(self.mixes_)} rows.")
         self.mixes_: np.ndarray = np.pad(self.mixes_, ((0, rows), (0, 0)))
         self.components_ = np.pad(self.components_, ((0, 0), (0, 0), (0, columns)))
         pooled = np.pad(self.pooled_components_, ((0, 0), (0, columns)), constant_values=1 / counts.shape[1])
         self.pooled_components_: np.ndarray = pooled / pooled.sum(axis=1, keepdims=True)
-        self.n_features_in_: int = counts.shape[1]
+        self.n_features_in_ = counts.shape[1]
         with self._progress(1, None) as stage_options:
             profiles = self._fit_step(counts, self.components_[-1].T, next(stage_options))
         self.components_ = np.concatenate([self.components_, profiles.T[None]])
         return self
 
-    def transform(self, steps: Sequence[Any]) -> np.ndarray:
-        """The mixes of any sequences, seen or not: (steps, sequences, topics). A dummy keeps the mix before it."""
-        return np.stack(list(self.track(steps)))
+    def transform(self, X: Any) -> np.ndarray:
+        """The mixes of any sequences, seen or not: (steps, sequences, topics). A dummy keeps the mix before it.
 
-    def fit_transform(self, steps: Sequence[Any], y: None = None) -> np.ndarray:
-        return self.fit(steps).transform(steps)
+        One matrix, rather than a list, is taken as the first step, and gives (sequences, topics).
+        """
+        mixes = np.stack(list(self.track(X)))
+        return mixes if _is_steps(X) else mixes[0]
 
-    def track(self, steps: Sequence[Any]) -> Iterator[np.ndarray]:
+    def score(self, X: Any, y: None = None) -> float:
+        """The mean log probability of a token: half of each session's tokens predicted from the other half."""
+        check_is_fitted(self)
+        shown, hidden = zip(*(split_tokens(step, 0) for step in self._checked_steps(X)), strict=True)
+        total = sum(map(log_probability, hidden, self.track(shown), self.components_))
+        return total / max(float(sum(step.sum() for step in hidden)), 1)
+
+    def track(self, X: Any) -> Iterator[np.ndarray]:
         """`transform`, a step at a time."""
         check_is_fitted(self)
-        matrices = _checked_steps(steps)
+        matrices = self._checked_steps(X)
         if len(matrices) > len(self.components_) or matrices[0].shape[1] != self.n_features_in_:
             raise ValueError(f"The model has {len(self.components_)} steps of {self.n_features_in_} activities.")
         mixes = np.zeros((matrices[0].shape[0], self.n_topics), np.float32)
@@ -148,6 +156,13 @@ class TopicTrackingModel(TopicModel):
             priors = centres * alpha[returning.astype(np.intp), None]
             mixes[real] = infer_mixes(counts[real], components.T, priors, self.n_jobs)
             yield np.where(mixes.any(axis=1, keepdims=True), mixes, self.shares_)
+
+    def _checked_steps(self, X: Any, is_first: bool = False) -> list[csr_array]:
+        first, *later = X if _is_steps(X) else [X]
+        matrices = [self._checked(first, is_first), *map(as_counts, later)]
+        if len(shapes := {matrix.shape for matrix in matrices}) > 1:
+            raise ValueError(f"Every step must have the same shape, but these have {sorted(shapes)}.")
+        return matrices
 
     def _fit_pooled(
         self, steps: list[csr_array], counts: csr_array | None, start: np.ndarray | None, options: FitOptions
@@ -252,10 +267,8 @@ class TopicTrackingModel(TopicModel):
             bar.update(task, completed=stages)
 
 
-def _checked_steps(steps: Sequence[Any]) -> list[csr_array]:
-    if issparse(steps) or not len(steps):
-        raise ValueError("steps must be a list of (sequences, activities) matrices. For one step, pass [counts].")
-    matrices = [as_counts(step) for step in steps]
-    if len(shapes := {matrix.shape for matrix in matrices}) > 1:
-        raise ValueError(f"Every step must have the same shape, but these have {sorted(shapes)}.")
-    return matrices
+def _is_steps(X: Any) -> bool:
+    """Tell a list of matrices from one matrix, which may be a list of rows."""
+    if isinstance(X, np.ndarray) and X.dtype != object:
+        return X.ndim == 3
+    return isinstance(X, Sequence | np.ndarray) and len(X) > 0 and (issparse(X[0]) or np.ndim(X[0]) == 2)

@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 
 from topictrail.models.similarity import best_pairs
 from topictrail.models.sparse import non_empty
+from topictrail.models.ttm.inference import log_probability, split_tokens
 from topictrail.models.ttm.model import MOST_TOPICS, TopicTrackingModel
 
 _SIZES = (64, 50, 40, 30, 25, 20, 18, 16, 14, *range(12, 1, -1))
@@ -45,7 +46,7 @@ def choose_count(sessions: csr_array, seed: int) -> tuple[int, list[Trial]]:
     halves = sample[::2], sample[1::2]
     sizes = [size for size in _SIZES if size * _SESSIONS_A_TOPIC <= halves[1].shape[0] and size <= sample.shape[1]]
     first, second = (_merging_fits(half, sizes, None, seed) for half in halves)
-    shown, hidden = zip(*(_split_tokens(half[:_HELD_OUT_SESSIONS], seed) for half in halves), strict=True)
+    shown, hidden = zip(*(split_tokens(half[:_HELD_OUT_SESSIONS], seed) for half in halves), strict=True)
     trials = [
         Trial(
             one.n_topics,
@@ -125,21 +126,12 @@ def _sample(sessions: csr_array, seed: int) -> csr_array:
     return sessions[rows[: max(100, len(rows) * _SAMPLE_PAIRS // sessions.nnz)]]
 
 
-def _split_tokens(sessions: csr_array, seed: int) -> tuple[csr_array, csr_array]:
-    """Deal each session's tokens into a shown half and a hidden half, for document completion."""
-    shown = sessions.copy()
-    shown.data = np.random.default_rng(seed).binomial(sessions.data.astype(np.int64), 0.5).astype(np.float32)
-    return shown, sessions - shown
-
-
 def _log_likelihood(model: TopicTrackingModel, shown: csr_array, scored: csr_array) -> float:
     """Return the mean log probability of a `scored` token, under the mix inferred from its session's `shown` ones."""
-    mixes, pairs = model.transform([shown])[0], scored.tocoo()
-    chances = sum(mix[pairs.row] * topic[pairs.col] for mix, topic in zip(mixes.T, model.components_[0], strict=True))
-    return float(pairs.data @ np.log(chances) / max(pairs.data.sum(), 1))
+    return log_probability(scored, next(model.track(shown)), model.components_[0]) / max(float(scored.sum()), 1)
 
 
 def _agreement(one: TopicTrackingModel, other: TopicTrackingModel, sessions: csr_array) -> float:
     _, partners, _ = best_pairs(np.sqrt(one.pooled_components_), np.sqrt(other.pooled_components_))
-    labels, other_labels = (model.transform([sessions])[0].argmax(axis=1) for model in (one, other))
+    labels, other_labels = (next(model.track(sessions)).argmax(axis=1) for model in (one, other))
     return float(np.mean(partners[labels] == other_labels))

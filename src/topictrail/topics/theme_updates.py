@@ -33,7 +33,7 @@ _STRONG = 0.4
 """A new theme's least strength, as a share of the weakest old one's."""
 _STRONG_SECOND = 0.9
 """The least strength of a second new theme in one update. A weaker one is usually part of the first."""
-_FADED = 0.1
+FADED = 0.1
 """A theme retires at this share of its peak weight of documents. Only a half-life can take it down."""
 
 
@@ -137,7 +137,7 @@ def extract_themes(
 def _with_births_and_retirements(model: IndependentTopicAnalysis, earlier: Themes) -> IndependentTopicAnalysis:
     """Return the updated model, showing the old themes that have not faded, and any new subjects."""
     strengths, spectrum = model.strengths_along(earlier.model.components_), model.spectrum()
-    alive = strengths * model.n_documents_ >= _FADED * earlier.peaks
+    alive = strengths * model.n_documents_ >= FADED * earlier.peaks
     old = earlier.model.components_[alive]
     if not alive.any():
         return model
@@ -169,7 +169,7 @@ def _with_births_and_retirements(model: IndependentTopicAnalysis, earlier: Theme
 
 def _prototypes(model: IndependentTopicAnalysis, sample: csr_array) -> np.ndarray:
     """Run three rounds of spherical k-means from the themes, whose few leading terms miss most of their documents."""
-    documents, scores = model.weigh(sample), model.transform(sample)
+    documents, scores = model.weigh(sample), model.project(sample)
     for _ in range(3):
         members = np.eye(model.n_topics, dtype=np.float32)[scores.argmax(axis=1)]
         # The theme itself counts as one document, so that none is left empty.

@@ -91,10 +91,9 @@ def test_it_stops_early_or_warns_that_it_could_not(steps):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        (csr_array(np.ones((3, 3))), "list"),
         ([np.ones((3, 3)), np.ones((3, 4))], "same shape"),
         ([-np.ones((3, 3))], "negative"),
-        ([np.full((3, 3), np.nan)], "finite"),
+        ([np.full((3, 3), np.nan)], "NaN"),
         ([np.zeros((3, 3))], "empty"),
     ],
 )
