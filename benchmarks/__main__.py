@@ -11,6 +11,7 @@ SUITES = (
     "intents",
     "themes_speed",
     "themes_quality",
+    "new_themes",
     "findings",
     "predictions",
     "recommendations",

@@ -1,6 +1,7 @@
 """Public corpora as count matrices, and the measures by which topics are compared."""
 
 import tempfile
+import time
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -10,12 +11,17 @@ import polars as pl
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
 
+from topictrail.documents.collection import Stored
 from topictrail.documents.corpus import DocumentFile, current, read_documents
 from topictrail.documents.counts import count_terms, load_counts
-from topictrail.settings import TableSettings, TokenSettings
+from topictrail.documents.embeddings import embed_documents
+from topictrail.documents.themes import update_themes
+from topictrail.settings import DocumentSettings, DocumentTableSettings, DocumentThemeSettings, TokenSettings
 from topictrail.workspace.cache import Runner
 from topictrail.workspace.folder import ForgottenIds
+from topictrail.workspace.policy import FIRST_FIT
 
+MODEL = "Xenova/all-MiniLM-L6-v2"
 # Table I of Nishigaki, Nitta and Onoda, which prints the stem "polic" once as "police".
 TABLE_ONE = [
     "scor game lead quarter rebound",
@@ -31,6 +37,36 @@ class Corpus(NamedTuple):
     counts: csr_array
     terms: np.ndarray
     labels: np.ndarray | None = None
+
+
+class Collection:
+    """The documents flow's tasks, without Prefect. `seconds` is what the last batch took, less any embedding."""
+
+    def __init__(self, folder, **settings):
+        self.folder, self.settings, self.run = folder, DocumentSettings().updated(settings), Runner(folder)
+        self.stored = self.fit = None
+
+    def add(self, rows):
+        path = rows if isinstance(rows, Path) else self.folder / f"{len(self.run.used)}.parquet"
+        if path is not rows:
+            rows.write_parquet(path)
+        run, part, started = self.run, self.settings.part, time.perf_counter()
+        files, before = [DocumentFile(str(path), path.name, "")], self.stored or Stored(None, None, None)
+        corpus = run(read_documents, files, part(DocumentTableSettings), before.corpus, ForgottenIds([], b""))
+        counts = run(count_terms, corpus, part(TokenSettings), before.counts)
+        self.seconds, model = time.perf_counter() - started, self.settings.embedding_model
+        self.stored = Stored(corpus, counts, model and run(embed_documents, corpus, counts, model, before.embeddings))
+        reason, next_id, started = (
+            (None if self.fit else FIRST_FIT),
+            self.fit.record.next_id if self.fit else 0,
+            time.perf_counter(),
+        )
+        self.fit = run(update_themes, self.stored, part(DocumentThemeSettings), self.fit, reason, next_id)
+        self.seconds += time.perf_counter() - started
+        return self.fit
+
+    def themes(self):
+        return pl.read_parquet(self.fit / "document_themes.parquet")["theme"]
 
 
 @cache
@@ -55,7 +91,9 @@ def tokenised(data: Path, name: str) -> Corpus:
     path = data / "documents" / f"{name}.parquet"
     with tempfile.TemporaryDirectory() as temporary:
         run = Runner(Path(temporary))
-        corpus = run(read_documents, [DocumentFile(str(path), name, "")], TableSettings(), None, ForgottenIds([], b""))
+        corpus = run(
+            read_documents, [DocumentFile(str(path), name, "")], DocumentTableSettings(), None, ForgottenIds([], b"")
+        )
         counts, terms = load_counts(run(count_terms, corpus, TokenSettings(), None))
         documents = (
             current(corpus.path, "id", "time")

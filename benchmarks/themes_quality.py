@@ -1,7 +1,9 @@
 """The ITA paper's table and experiment, and how well themes match labelled classes."""
 
 import itertools
+import tempfile
 import warnings
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -9,13 +11,11 @@ from sklearn.decomposition import NMF
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import normalized_mutual_info_score
 
-from benchmarks.corpora import agreement, bag_of_words, table_one_words, tokenised
+from benchmarks.corpora import Collection, agreement, bag_of_words, table_one_words, tokenised
 from benchmarks.peers import as_tokens, tomotopy_lda, topics_of
 from benchmarks.timing import DOCS, table
 from topictrail import IndependentTopicAnalysis
 from topictrail.report.charts import Chart
-from topictrail.settings import ThemeSettings
-from topictrail.topics.theme_updates import ThemePlan, extract_themes, new_model
 
 METHODS = {"never updating": None, "the paper's update": "exemplar", "sketch": "sketch"}
 
@@ -107,21 +107,28 @@ def _against_labels(name, corpus):
     classes, sizes = np.unique(labels[labels != ""], return_counts=True)
     judged, count = np.isin(labels, classes[np.argsort(-sizes)[:10]]), min(len(classes), 10)
 
-    model = new_model(count, ThemeSettings(weighting="paper" if name == "LA Times" else "damped"))
-    plan = ThemePlan(afresh=True, count=count, choice=None, as_of=None)
-    themes, _ = extract_themes(model.fit(counts), None, plan, pl.Series(corpus.terms), counts, 0)
+    with tempfile.TemporaryDirectory() as folder:
+        collection = Collection(Path(folder), themes=count, weighting="paper" if name == "LA Times" else "damped")
+        fit = collection.add(pl.DataFrame({"id": range(len(filled)), "text": _as_texts(counts)}))
+        themes = collection.themes().fill_null(-1).to_numpy()
+        terms = pl.read_parquet(fit / "terms.parquet")["term"].str.strip_prefix("t").cast(int).to_numpy()
+        weights = np.zeros((len(fit.record.ids), counts.shape[1]))
+        weights[:, terms] = np.load(fit / "descriptions.npy")
     nmf = NMF(count, init="nndsvda", max_iter=400, random_state=0)
     loadings = nmf.fit_transform(TfidfTransformer(sublinear_tf=True).fit_transform(counts))
     lda = tomotopy_lda(as_tokens(counts), count, 1, sweeps=300)
     results = {
-        "topictrail": (themes.similarity(counts), model.components_),
-        "NMF": (loadings, nmf.components_),
-        "LDA": (np.array([document.get_topic_dist() for document in lda.docs]), topics_of(lda, counts.shape[1])),
+        "topictrail": (themes, weights),
+        "NMF": (loadings.argmax(axis=1), nmf.components_),
+        "LDA": (
+            np.array([document.get_topic_dist() for document in lda.docs]).argmax(axis=1),
+            topics_of(lda, counts.shape[1]),
+        ),
     }
     present = (counts > 0).astype(np.float32).tocsc()
-    for method, (scores, topics) in results.items():
+    for method, (assigned, topics) in results.items():
         leading = np.argsort(-topics, axis=1)[:, :10]
-        nmi = normalized_mutual_info_score(labels[judged], scores.argmax(axis=1)[judged])
+        nmi = normalized_mutual_info_score(labels[judged], assigned[judged])
         yield (
             name,
             count,
@@ -130,6 +137,11 @@ def _against_labels(name, corpus):
             f"{np.mean([_npmi(present[:, terms]) for terms in leading]):.3f}",
             f"{len(np.unique(leading)) / leading.size:.2f}",
         )
+
+
+def _as_texts(counts):
+    """Texts whose words are the columns' numbers, so that all methods have the same counts."""
+    return [" ".join(f"t{column}" for column in row.indices.repeat(row.data.astype(int))) for row in counts]
 
 
 def _npmi(present):

@@ -9,7 +9,7 @@ from topictrail.settings import DocumentSettings
 from topictrail.tasks.ingest import ingest_documents
 from topictrail.tasks.publish import publish_documents
 from topictrail.tasks.run import running
-from topictrail.tasks.themes import document_themes
+from topictrail.tasks.themes import correct_themes, document_themes, tabulate_themes
 from topictrail.workspace.release import RunOutcome
 
 Form: Any = form(DocumentSettings)
@@ -22,6 +22,9 @@ def track_themes(
     settings: Form | None = None,
     refit: bool = False,
     reset: list[str] | None = None,
+    force: bool = False,
+    merge: list[int] | None = None,
+    split: int | None = None,
 ) -> RunOutcome:
     """Keep the themes of a collection of documents current.
 
@@ -31,9 +34,13 @@ def track_themes(
         settings: Settings to change, for this run and later ones. A blank field leaves its setting as it is.
         refit: Fit afresh, and report how far the updates had drifted. It also erases replaced texts.
         reset: The names of settings to take back to their defaults, such as half_life_days.
+        force: Let known ids replace many documents with unrelated texts.
+        merge: The ids of themes to make one of, under the first.
+        split: The id of a theme to make two of.
     """
     inputs = absolute(inputs)
     with running(workspace, DocumentSettings, form_changes(settings, reset), refit) as run:
-        corpus, counts = ingest_documents(run, inputs)
-        themes = document_themes(run, corpus, counts)
-        return publish_documents(run, inputs, corpus.record, counts.record, themes.record)
+        stored = ingest_documents(run, inputs, force)
+        themes = correct_themes(run, stored, document_themes(run, stored), merge or [], split)
+        tabulate_themes(run, stored, themes)
+        return publish_documents(run, inputs, stored, themes)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -22,11 +23,7 @@ _FLOWS = {"shop": "track_intents", "documents": "track_themes"}
 
 
 def launch(
-    kind: type[WorkspaceSettings],
-    inputs: Sequence[str | Path],
-    workspace: str | Path,
-    changes: Changes,
-    **options: bool,
+    kind: type[WorkspaceSettings], inputs: Sequence[str | Path], workspace: str | Path, changes: Changes, **options: Any
 ) -> RunOutcome:
     """Run the flow for a `kind` of workspace. Mistakes that can be seen at once do not wait for Prefect's server."""
     named: Settings = kind().updated(changes)

@@ -10,6 +10,11 @@ def expand_ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
     return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
 
 
+def evenly(rows: np.ndarray, most: int) -> np.ndarray:
+    """Return up to `most` of some rows, spread evenly over them."""
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).round().astype(int)]
+
+
 def sum_rows(matrix: csr_array, rows: np.ndarray, lengths: np.ndarray) -> csr_array:
     """Add up groups of a matrix's rows: (groups, columns). `rows` lists the groups in turn, with these `lengths`."""
     starts = np.r_[0, lengths.cumsum()].astype(np.int32)

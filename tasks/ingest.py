@@ -1,9 +1,13 @@
 """The first stage of both flows: read what is new."""
 
+from topictrail.documents.collection import Stored
 from topictrail.documents.corpus import CorpusRecord, DocumentFile, read_documents, without_forgotten_files
 from topictrail.documents.counts import CountsRecord, count_terms
+from topictrail.documents.embeddings import EmbeddingsRecord, embed_documents
+from topictrail.readers.documents import layout
 from topictrail.readers.paths import named_files, signature
-from topictrail.settings import DocumentSettings, ShopSettings, TableSettings, TokenSettings
+from topictrail.readers.tables.columns import CATALOGUE, CONTACTS, EVENTS, ORDERS, refuse_unknown_roles
+from topictrail.settings import DocumentSettings, DocumentTableSettings, ShopSettings, TokenSettings
 from topictrail.shop import guards
 from topictrail.shop.ingest import ingest, input_files
 from topictrail.tasks.run import Run
@@ -15,6 +19,7 @@ from topictrail.workspace.store import Store
 
 
 def ingest_events(run: Run[ShopSettings], inputs: list[str], force: bool) -> Store:
+    refuse_unknown_roles(run.settings.columns, [EVENTS, ORDERS, CATALOGUE, CONTACTS])
     known = run.newest.state.store if run.newest else Store()
     files = input_files(inputs, run.settings, run.workspace.settings(ShopSettings).orders)
     store = ingest(run, run.workspace, files, known, run.settings, force)
@@ -30,21 +35,34 @@ def ingest_events(run: Run[ShopSettings], inputs: list[str], force: bool) -> Sto
     return store
 
 
-def ingest_documents(
-    run: Run[DocumentSettings], inputs: list[str]
-) -> tuple[TaskResult[CorpusRecord], TaskResult[CountsRecord]]:
-    """Return the stored documents and their term counts, with any new ones added."""
-    named, newest = named_files(inputs), run.newest
-    files = [DocumentFile(str(path), name, signature(path)) for path, name in named.items()]
-    files = without_forgotten_files(files, run.workspace.forgotten())
+def ingest_documents(run: Run[DocumentSettings], inputs: list[str], force: bool) -> Stored:
+    """Return the stored documents, their term counts and any embeddings, with the new ones added."""
+    newest, reading, tokens = run.newest, run.settings.part(DocumentTableSettings), run.settings.part(TokenSettings)
+    refuse_unknown_roles(reading.columns, [layout(reading)], " To keep a column, name it in `by` (--by).")
     if newest and (damaged := newest.damaged_model("corpus")):
         raise damage_error(damaged, "It holds the documents. Restore it from a backup, or start a new workspace.")
     corpus = newest.model("corpus", CorpusRecord) if newest else None
     counts = newest.model("term-counts", CountsRecord) if newest and not newest.damaged_model("term-counts") else None
-    reading, tokens = run.settings.part(TableSettings), run.settings.part(TokenSettings)
-    if corpus is None or corpus.record.unread(files, reading):
-        corpus = run(read_documents, files, reading, corpus, run.workspace.forgotten())
-    if counts is None or (counts.record.settings, counts.record.part_digests) != (tokens, corpus.record.part_digests):
+    files = [DocumentFile(str(path), name, signature(path)) for path, name in named_files(inputs).items()]
+    files = without_forgotten_files(files, run.workspace.forgotten())
+    if corpus is None or corpus.record.settings.by != reading.by or corpus.record.unread(files, reading):
+        corpus = run(read_documents, files, reading, corpus, run.workspace.forgotten(), force)
+    if counts is None or not counts.record.follows(tokens) or counts.record.part_digests != corpus.record.part_digests:
         counts = run(count_terms, corpus, tokens, counts)
     run.models |= {"corpus": corpus, "term-counts": counts}
-    return corpus, counts
+    return Stored(corpus, counts, _embeddings(run, corpus, counts))
+
+
+def _embeddings(
+    run: Run[DocumentSettings], corpus: TaskResult[CorpusRecord], counts: TaskResult[CountsRecord]
+) -> TaskResult[EmbeddingsRecord] | None:
+    """Carry on from the last release that used this model, so that trying another setting embeds nothing twice."""
+    if not (model := run.settings.embedding_model):
+        return None
+    whole = (each for each in reversed(run.workspace.releases()) if not each.damaged_model("embeddings"))
+    stored = (each.model("embeddings", EmbeddingsRecord) for each in whole)
+    embedded = next((each for each in stored if each and each.record.model == model), None)
+    if embedded is None or not embedded.record.covers(counts):
+        embedded = run(embed_documents, corpus, counts, model, embedded)
+    run.models["embeddings"] = embedded
+    return embedded

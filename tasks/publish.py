@@ -7,15 +7,15 @@ from typing import Any
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 from prefect.logging import get_run_logger
 
-from topictrail.documents.corpus import CorpusRecord
-from topictrail.documents.counts import CountsRecord
+from topictrail.documents.collection import Stored
+from topictrail.documents.fitted import DocumentThemesRecord
+from topictrail.documents.themes import Fit
 from topictrail.prediction.datasets import FittedShop
 from topictrail.report.artifacts import Artifacts
 from topictrail.report.publishing import publish, state_of
 from topictrail.settings import DocumentSettings, ShopSettings
 from topictrail.shop.notes import calendar_notes, release_notes
 from topictrail.tasks.run import Run
-from topictrail.topics.themes import ThemesRecord
 from topictrail.upkeep.erasure import erase
 from topictrail.workspace.release import Draft, Release, RunOutcome
 from topictrail.workspace.store import Ledger, Store
@@ -55,16 +55,18 @@ def publish_shop(
     return _publish(run, inputs, Draft(summary, run.tables, run.models, store))
 
 
-def publish_documents(
-    run: Run[DocumentSettings], inputs: list[str], corpus: CorpusRecord, counts: CountsRecord, themes: ThemesRecord
-) -> RunOutcome:
+def publish_documents(run: Run[DocumentSettings], inputs: list[str], stored: Stored, themes: Fit) -> RunOutcome:
+    corpus, before = stored.corpus.record, run.standing("themes", DocumentThemesRecord)
+    has_new_rows = before is None or before.record.rows < corpus.rows
     kept, dropped = corpus.documents, corpus.dropped
     summary = DocumentsSummary(
         rows=Ledger(read=kept + sum(dropped.values()), kept=kept, dropped=dropped),
         documents=kept,
-        themes=len(themes.ids),
-        languages=counts.languages,
-        choices={"themes": themes.choice},
+        themes=len(themes.record.ids),
+        languages=stored.counts.record.languages,
+        choices={"themes": themes.record.choice},
+        new_subjects=themes.record.new_subjects if has_new_rows else [],
+        correction=themes.record.correction if themes != before else None,
     )
     outcome = _publish(run, inputs, Draft(summary, run.tables, run.models))
     if run.refit and corpus.replaced:

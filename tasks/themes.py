@@ -3,8 +3,12 @@
 from dataclasses import replace
 
 from topictrail.documents import themes as of_documents
-from topictrail.documents.corpus import CorpusRecord
-from topictrail.documents.counts import CountsRecord
+from topictrail.documents.collection import Stored
+from topictrail.documents.corrections import merge_themes, split_theme
+from topictrail.documents.fitted import DocumentThemesRecord
+from topictrail.documents.kept_columns import add_kept_columns
+from topictrail.documents.themes import Fit
+from topictrail.documents.trends import find_trends
 from topictrail.settings import DocumentSettings, DocumentThemeSettings, ShopSettings, ThemeSettings
 from topictrail.shop.preparation import Shop
 from topictrail.shop.snapshots import Snapshot, drift_since
@@ -39,20 +43,34 @@ def fit_session_themes(
     return run(update_themes, plan, sketches, settings, previous, run.next_id("theme"))
 
 
-def document_themes(
-    run: Run[DocumentSettings], corpus: TaskResult[CorpusRecord], counts: TaskResult[CountsRecord]
-) -> TaskResult[ThemesRecord]:
-    model = run.standing("themes", ThemesRecord)
-    replaced = corpus.record.replaced - (model.record.replaced if model else 0)
-    has_erasures = model and model.record.erased < corpus.record.erased
+def document_themes(run: Run[DocumentSettings], stored: Stored) -> Fit:
+    model, corpus = run.standing("themes", DocumentThemesRecord), stored.corpus.record
     drift = Drift(
-        corrected={"documents": replaced / max(corpus.record.documents, 1)},
-        erased="a document" if has_erasures else None,
+        corrected={"documents": (corpus.replaced - (model.record.replaced if model else 0)) / max(corpus.documents, 1)},
+        erased="a document" if model and model.record.erased < corpus.erased else None,
+        upgraded=bool(model and model.record.rules != stored.counts.record.rules),
     )
     reason = run.reason_to_fit("themes", drift)
-    if model is None or reason or model.record.rows < corpus.record.rows:
+    if model is None or reason or model.record.rows < corpus.rows:
         settings = run.settings.part(DocumentThemeSettings)
-        model = run(of_documents.update_themes, corpus, counts, settings, model, reason, run.next_id("theme"))
-    run.models["themes"] = model
-    run.add_tables([model], *TABLES, "document_themes", "theme_examples")
+        model = run(of_documents.update_themes, stored, settings, model, reason, run.next_id("theme"))
     return model
+
+
+def correct_themes(run: Run[DocumentSettings], stored: Stored, model: Fit, merge: list[int], split: int | None) -> Fit:
+    if model == run.standing("themes", DocumentThemesRecord):  # Its figures are those of an earlier release.
+        model = replace(model, record=model.record.replace(added=0, agreement=None))
+    if merge:
+        model = run(merge_themes, stored, model, merge)
+    if split is not None:
+        model = run(
+            split_theme, stored, model, split, max(run.next_id("theme"), model.record.next_id), run.settings.seed
+        )
+    return model
+
+
+def tabulate_themes(run: Run[DocumentSettings], stored: Stored, model: Fit) -> None:
+    run.models["themes"] = model
+    run.add_tables([model], *TABLES, "theme_examples", "boilerplate")
+    run.add_tables([run(add_kept_columns, stored.corpus, model) if run.settings.by else model], "document_themes")
+    run.add_tables([run(find_trends, stored, model)], "trends", "trend_examples")

@@ -15,7 +15,7 @@ for name in [name for name in os.environ if name.startswith("PREFECT_")]:
 os.environ["PREFECT_HOME"] = tempfile.mkdtemp(prefix="prefect-")
 os.environ["PREFECT_LOGGING_LEVEL"] = "ERROR"
 
-from topictrail import simulator, track_intents  # noqa: E402
+from topictrail import simulator, track_intents, track_themes  # noqa: E402
 from topictrail.flows.server import prefect_server  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -44,6 +44,18 @@ def server():
         stack.enter_context(pytest.MonkeyPatch.context()).setenv("PREFECT_API_URL", address)
         yield address
     shutil.rmtree(os.environ["PREFECT_HOME"], ignore_errors=True)
+
+
+@pytest.fixture
+def add(server, tmp_path):
+    """Add tables of documents to the workspace `w`, as one more CSV file."""
+
+    def add(*tables, **settings):
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.csv"
+        pl.concat(tables).write_csv(path)
+        return track_themes(path, tmp_path / "w", **settings)
+
+    return add
 
 
 @pytest.fixture(scope="session")

@@ -125,6 +125,11 @@ def documents(subject, count, start=0, time=None, extra=""):
     return table.with_columns(time=pl.lit(time)) if time else table
 
 
+def theme_of(release, subject):
+    """The one theme of the documents on a subject."""
+    return release["document_themes"].filter(pl.col("document").str.starts_with(subject))["theme"].unique().item()
+
+
 def everything_in(folder):
     """All that a folder holds, as bytes to search, with Parquet files unpacked."""
     files = [path for path in [Path(folder), *Path(folder).rglob("*")] if path.is_file()]

@@ -33,7 +33,7 @@ def test_the_demo_and_every_example_run(server, tmp_path, monkeypatch):
     simulated, logs = tmp_path / "topictrail-demo/simulated", tmp_path / "logs"
     for name in ("orders.csv", "contacts.csv"):
         (tmp_path / name).symlink_to(simulated / name)
-    documents("tents", 50).vstack(documents("stoves", 50)).write_csv("reviews.csv")
+    documents("tents", 50).vstack(documents("stoves", 50)).with_columns(rating=5).write_csv("reviews.csv")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     days, (first, *rest), said = sorted((simulated / "logs").iterdir()), examples("sh"), ""
     logs.mkdir()

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 import tomllib
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -56,6 +57,12 @@ def _listed(value: Any) -> Any:
 def _absolute(path: Any) -> Any:
     """Make a path absolute, since a later run may start in another folder."""
     return str(Path(path).expanduser().absolute()) if isinstance(path, str | Path) else path
+
+
+def _folder_or_name(model: Any) -> Any:
+    """Take for a folder all that looks like one, so that a slip is never asked of the hub."""
+    is_a_name = isinstance(model, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", model) and not Path(model).parent.exists()
+    return model if is_a_name else _absolute(model)
 
 
 Pattern = Annotated[str, AfterValidator(_pattern)]
@@ -113,6 +120,11 @@ class TableSettings(Settings):
     """The zone of times that are written without one."""
     date_order: Literal["auto", "day-first", "month-first"] = "auto"
     """How to read 03/04/2026. With auto, the file must settle it."""
+
+
+class DocumentTableSettings(TableSettings):
+    by: Annotated[list[str], BeforeValidator(_listed), AfterValidator(lambda names: list(dict.fromkeys(names)))] = []
+    """Columns to keep, such as a rating or product. The report shows the themes by each."""
 
 
 class ReadSettings(TableSettings):
@@ -217,9 +229,16 @@ class PredictionSettings(SeedSettings):
 
 class TokenSettings(Settings):
     languages: list[str] = []
-    """ISO 639-1 codes, for stop words and stemming. By default they are recognised from the text."""
+    """ISO 639-1 codes, for stop words and stemming. By default each document's own is recognised."""
     stem: bool = False
     """Reduce words to their stems."""
+    stop_words: Annotated[list[str], BeforeValidator(_listed)] = []
+    """More words that describe no theme, such as your own brand."""
+
+
+class EmbeddingSettings(Settings):
+    embedding_model: Annotated[str, BeforeValidator(_folder_or_name)] | None = None
+    """Group texts by meaning, with this ONNX model: a folder, or a name on Hugging Face's hub, which is downloaded."""
 
 
 class RunSettings(Settings):
@@ -258,7 +277,7 @@ class ShopSettings(
     """The address of a Dask scheduler, to spread the work over its cluster."""
 
 
-class DocumentSettings(RunSettings, DocumentThemeSettings, TokenSettings, TableSettings):
+class DocumentSettings(RunSettings, DocumentThemeSettings, EmbeddingSettings, TokenSettings, DocumentTableSettings):
     """Settings for a collection of documents."""
 
     kind: ClassVar[WorkspaceKind] = "documents"
@@ -266,7 +285,7 @@ class DocumentSettings(RunSettings, DocumentThemeSettings, TokenSettings, TableS
 
 MODEL_SETTINGS: dict[str, tuple[type[Settings], ...]] = {
     "intents": (SessionSettings, VocabularySettings, IntentSettings),
-    "themes": (SessionSettings, VocabularySettings, TokenSettings, DocumentThemeSettings),
+    "themes": (SessionSettings, VocabularySettings, TokenSettings, EmbeddingSettings, DocumentThemeSettings),
     "predictor": (ReadSettings, ActivitySettings, SessionSettings, IntentSettings, ThemeSettings, PredictionSettings),
 }
 """A change to one of these refits that model. Other settings reach it only by changing its data."""

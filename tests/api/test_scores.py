@@ -1,5 +1,7 @@
+import pandas as pd
 import polars as pl
 
+from support import ROOT
 from topictrail import open_release, score_events, track_intents
 
 
@@ -31,3 +33,21 @@ def test_a_standing_predictor_names_a_category_that_is_newer_than_it_is(shop):
         {"user_id": "new", "timestamp": times, "event": ["view"] * 3 + ["cart"], "category": "Sledges"}
     )
     assert "Sledges" in score_events(visit, shop).select("category", "category_2", "category_3").row(0)
+
+
+def test_pandas_frames_need_no_pyarrow_and_may_mix_types(server, tmp_path):
+    case = ROOT / "tests/cases/shops/pandas-frames"
+    track_intents(case / "views.csv", tmp_path / "w", orders=case / "invoices.csv")
+    views = {
+        "user_id": ["17001", "17002"],
+        "timestamp": "2026-03-21 10:00",
+        "event": "view",
+        "url": ["/c/tents", "/c/stoves"],
+    }
+    plain = pd.DataFrame(views)
+    mixed = plain.assign(
+        StockCode=pd.Series([85123, "85123A"], dtype=object), timestamp=pd.to_datetime(plain["timestamp"], utc=True)
+    )
+    for frame in (plain, mixed):
+        scores = score_events(frame, tmp_path / "w").sort("visitor")
+        assert scores.select("visitor", "category").rows() == [("17001", "tents"), ("17002", "stoves")]

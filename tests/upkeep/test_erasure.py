@@ -222,7 +222,7 @@ def test_texts_that_a_wrong_file_replaced_return_with_their_own_file(server, tmp
     good = documents("tents", 30).vstack(documents("stoves", 30))
     track_themes(save(good, tmp_path / "good.parquet"), workspace := tmp_path / "w", themes=2)
     wrong = good.with_columns(documents("boots", 60)["text"])
-    track_themes(save(wrong, tmp_path / "wrong.parquet"), workspace, refit=True)
+    track_themes(save(wrong, tmp_path / "wrong.parquet"), workspace, refit=True, force=True)
     assert invoke("rollback", "--discard", "-w", workspace).returncode == 0
     release = track_themes(tmp_path / "good.parquet", workspace, refit=True)
     assert release["document_themes"]["theme"].count() == 60

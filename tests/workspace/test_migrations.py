@@ -116,9 +116,12 @@ def test_a_collection_opens_and_carries_on(stored, tmp_path):
     assert open_release(workspace)["document_themes"].equals(
         pl.read_parquet(stored / "texts/latest/document_themes.parquet")
     )
-    summary = track_themes(save(documents("tents", 20, 50), tmp_path / "more.parquet"), workspace).summary
-    assert (summary["documents"], summary["refits"]) == (120, {})
-    assert (summary["since"]["themes"]["added"], summary["since"]["themes"]["born"]) == (20, [])
+    assert open_release(workspace).label(["tent peg"])["theme"][0] == (
+        tents := open_release(workspace)["document_themes"]["theme"][0]
+    )
+    release = track_themes(save(documents("tents", 20, 50), tmp_path / "more.parquet"), workspace)
+    assert (release.summary["documents"], release.summary["refits"]) == (120, {"themes": "topictrail was upgraded"})
+    assert (release.summary["since"]["themes"]["born"], release["document_themes"]["theme"][-1]) == ([], tents)
 
 
 @pytest.mark.parametrize("kind", ["shop", "texts"])

@@ -10,10 +10,11 @@ from topictrail.api.selection import Selection
 from topictrail.campaigns import customer_lists
 from topictrail.errors import InputError
 from topictrail.events.identity import GA_PREFIX
+from topictrail.readers.frames import as_frame
 from topictrail.readers.paths import find_files
 from topictrail.readers.tables.columns import CONTACTS
 from topictrail.readers.tables.contacts import read_contacts
-from topictrail.readers.tables.table import Table, as_frame, frame_table, open_table
+from topictrail.readers.tables.table import Table, frame_table, open_table
 from topictrail.settings import TableSettings
 from topictrail.workspace.release import Release
 

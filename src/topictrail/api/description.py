@@ -2,14 +2,18 @@
 
 import json
 import re
+import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from topictrail.api.inspection import Inspection
-from topictrail.readers.tables.table import sniff
+from topictrail.errors import InputError
+from topictrail.readers.tables.columns import DOCUMENTS, EVENTS
+from topictrail.readers.tables.table import open_table, sniff
 from topictrail.settings import ShopSettings
 from topictrail.shop.notes import identity_notes, skipped_notes
 from topictrail.shop.pages import Pages
@@ -64,6 +68,17 @@ def describe(inspection: Inspection, files: list[Path], is_whole: bool, settings
     for name, (pattern, hits) in likely.items():
         lines.append(f"Likely {name.removesuffix('_url')} URL: {pattern} (hits: {hits:,})")
     return "\n".join([*lines, "", *_config(likely, unknown if "GA4" not in formats else [], settings)])
+
+
+def describe_documents(files: list[Path], settings: ShopSettings) -> str | None:
+    """Point to `themes`, if the input is a table of documents and not of events."""
+    with suppress(InputError):
+        table = open_table(files[0], DOCUMENTS, settings)
+        if EVENTS.missing(EVENTS.find(table.header.names, settings.columns)):
+            columns = ", ".join(f"{role} from {table.heading(role)!r}" for role in table.roles)
+            command = shlex.join(["topictrail", "themes", *map(str, files[:1])]) + " ..." * (len(files) > 1)
+            return f"Input: {len(files):,} file(s) of documents, with {columns}.\nFind their themes with: {command}"
+    return None
 
 
 def _zone(path: Path, settings: ShopSettings) -> str:

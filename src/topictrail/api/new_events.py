@@ -1,33 +1,17 @@
 """Events that a workspace has not read, prepared as its latest release would have prepared them."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
-from topictrail.errors import InputError
 from topictrail.readers.paths import find_files
-from topictrail.readers.tables.table import as_frame
 from topictrail.settings import Changes, ShopSettings
 from topictrail.shop import guards
 from topictrail.shop.parsing import InputFile
 from topictrail.shop.preparation import Scratch, ShopSessions, prepare_sessions, scratch_store
 from topictrail.workspace.folder import Workspace
 from topictrail.workspace.release import Release
-
-
-@contextmanager
-def as_file(events: Any) -> Iterator[Path]:
-    """Write a Polars or pandas frame where the readers can take it."""
-    frame = as_frame(events)
-    with tempfile.TemporaryDirectory(prefix="topictrail-") as folder:
-        frame.write_parquet(path := Path(folder, "events"), compression="lz4")
-        try:
-            yield path
-        except InputError as error:
-            raise InputError(str(error).replace(str(path), "The frame of events")) from None
 
 
 @contextmanager

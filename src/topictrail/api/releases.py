@@ -36,6 +36,21 @@ class OpenRelease:
         """Return the report's charts, by name. Each shows itself in a notebook."""
         return charts(self._release)
 
+    def label(self, texts: Any) -> pl.DataFrame:
+        """Return the `document`, `theme` and `weight` of new texts. One that fits no theme has none.
+
+        `texts` is a frame with `id` and `text`, or any strings, which are then numbered from 0.
+        """
+        from topictrail.api.labels import label_texts  # Only now, since numba is slow to load.
+
+        return label_texts(texts, self._release)
+
+    def similar(self, id: str | int, top: int = 10) -> pl.DataFrame:
+        """Return the `document`, `similarity`, `theme` and `text` of the documents most like one, nearest first."""
+        from topictrail.documents.labelling import Labeller
+
+        return Labeller(self._release).similar(str(id), top)
+
     def dropped_rows(self) -> pl.DataFrame:
         """Return the `file`, `line` and `reason` of every row of a shop's input that was dropped."""
         folder = Workspace(self.path.parents[1]).store

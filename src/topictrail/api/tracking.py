@@ -1,13 +1,16 @@
 """Run the flows from Python."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from topictrail.api.releases import OpenRelease, open_release
+from topictrail.readers.frames import as_file, is_frame
 from topictrail.settings import DocumentSettings, ShopSettings, WorkspaceSettings
 
-Inputs = str | Path | Sequence[str | Path]
+Inputs = Any
+"""A path, glob or frame, or a list of them."""
 
 
 def track_intents(
@@ -17,17 +20,34 @@ def track_intents(
     return _track(ShopSettings, inputs, workspace, settings, refit=refit, force=force)
 
 
-def track_themes(inputs: Inputs, workspace: str | Path, *, refit: bool = False, **settings: Any) -> OpenRelease:
-    """Do what `topictrail themes` does, and return the latest release. The workspace keeps any `settings`."""
-    return _track(DocumentSettings, inputs, workspace, settings, refit=refit)
+def track_themes(
+    inputs: Inputs,
+    workspace: str | Path,
+    *,
+    refit: bool = False,
+    force: bool = False,
+    merge: Sequence[int] = (),
+    split: int | None = None,
+    **settings: Any,
+) -> OpenRelease:
+    """Do what `topictrail themes` does, and return the latest release. The workspace keeps any `settings`.
+
+    `merge` and `split` do what `topictrail theme` does.
+    """
+    return _track(
+        DocumentSettings, inputs, workspace, settings, refit=refit, force=force, merge=list(merge), split=split
+    )
 
 
 def _track(
-    kind: type[WorkspaceSettings], inputs: Inputs, workspace: str | Path, changes: dict[str, Any], **options: bool
+    kind: type[WorkspaceSettings], inputs: Inputs, workspace: str | Path, changes: dict[str, Any], **options: Any
 ) -> OpenRelease:
     from topictrail.flows.launching import launch  # Only now, since importing Prefect sets up logging.
 
-    outcome = launch(kind, [inputs] if isinstance(inputs, str | Path) else inputs, workspace, changes, **options)
+    with ExitStack() as stack:
+        given = [inputs] if isinstance(inputs, str | Path) or is_frame(inputs) else inputs
+        paths = [stack.enter_context(as_file(each, "The frame")) if is_frame(each) else each for each in given]
+        outcome = launch(kind, paths, workspace, changes, **options)
     for change in outcome.setting_changes:
         print(change)
     return open_release(workspace, int(outcome.release.name))

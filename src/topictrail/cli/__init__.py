@@ -26,10 +26,19 @@ app = App(
     default_parameter=Parameter(negative=(), show_choices=False),
 )
 _COMMANDS: list[Callable[..., None]] = [run.demo, run.run, run.themes, run.schedule]
-_COMMANDS += [query.inspect, query.score, query.recommend, query.audience, query.measure, query.serve]
+_COMMANDS += [query.inspect, query.score, query.recommend, query.audience, query.measure]
+_COMMANDS += [query.label, query.similar, query.serve]
 _COMMANDS += [admin.name, admin.rollback, admin.forget]
 for _place, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_place)
+_theme = App(
+    name="theme",
+    help="Correct the themes of documents: merge some, or split one.",
+    sort_key=_COMMANDS.index(admin.name),
+)
+_theme.command(run.merge)
+_theme.command(run.split)
+app.command(_theme)
 
 
 def main() -> None:

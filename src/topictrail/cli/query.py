@@ -12,7 +12,7 @@ from topictrail.api.selection import Selection
 from topictrail.cli.options import DEFAULT_WORKSPACE, ConfigOption, ShopFlags, WorkspaceOption, named_changes
 from topictrail.readers.paths import find_files
 from topictrail.report.wording import counted, say
-from topictrail.settings import ShopSettings
+from topictrail.settings import DocumentSettings, ShopSettings
 from topictrail.upkeep.repair import open_workspace
 
 
@@ -36,7 +36,7 @@ def inspect(
         dropped: Read everything, and write each dropped row's file, line and reason to this file.
         workspace: Use this workspace's settings and pseudonyms.
     """
-    from topictrail.api.description import describe
+    from topictrail.api.description import describe, describe_documents
     from topictrail.api.exports import check_target, export
     from topictrail.api.inspection import Inspection, inspected, sampled
     from topictrail.shop.notes import skipped_notes
@@ -44,6 +44,9 @@ def inspect(
     files, like = find_files([input, *more]), open_workspace(workspace) if workspace else None
     kept = like.settings(ShopSettings) if like else ShopSettings()
     chosen = kept.updated(named_changes(ShopSettings, config, settings))
+    if not json and not to and not dropped and (documents := describe_documents(files, chosen)):
+        say(documents)
+        return
     exports = {path: table for path, table in ((to, Inspection.events), (dropped, Inspection.dropped)) if path}
     for path in exports:
         check_target(path, files)
@@ -107,6 +110,38 @@ def recommend(
     items = recommend_for_files([input, *more], open_workspace(workspace), top, named_changes(ShopSettings, config))
     export(items, to)
     say(f"Recommended items for {counted(items['visitor'].n_unique(), 'visitors')}: {to}")
+
+
+def label(
+    input: str, /, *more: str, to: Path, workspace: WorkspaceOption = DEFAULT_WORKSPACE, config: ConfigOption = None
+) -> None:
+    """Give new texts the latest release's themes. One that fits no theme has none.
+
+    Args:
+        input: Tables of id and text, text files, or folders and globs of them.
+        to: The Parquet or CSV file to write.
+    """
+    from topictrail.api.exports import check_target, export
+    from topictrail.api.labels import label_files
+
+    check_target(to, find_files([input, *more]))
+    labels = label_files([input, *more], open_workspace(workspace).published(), named_changes(DocumentSettings, config))
+    export(labels, to)
+    say(f"Labelled {counted(len(labels), 'documents')}, {labels['theme'].null_count():,} of them with no theme: {to}")
+
+
+def similar(id: str, /, *, top: int = 10, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
+    """List the stored documents that are most like one of them.
+
+    Args:
+        id: The document's.
+        top: How many to list.
+    """
+    from topictrail.api.releases import open_release
+
+    rows = open_release(workspace).similar(id, top).rows()
+    lines = [f"{similarity:.2f}  {document}  {text}" for document, similarity, _, text in rows]
+    say("\n".join(lines) or "No other document is like it.")
 
 
 def audience(

@@ -1,6 +1,7 @@
 """Commands that run the flows."""
 
 from pathlib import Path
+from typing import Any
 
 from topictrail.cli.options import (
     DEFAULT_WORKSPACE,
@@ -62,6 +63,7 @@ def themes(
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     config: ConfigOption = None,
     refit: bool = False,
+    force: bool = False,
     settings: DocumentFlags = None,
 ) -> None:
     """Find the themes of documents. Run again, it updates them.
@@ -69,8 +71,22 @@ def themes(
     Args:
         inputs: Tables of id and text, text files, or folders and globs of them. May be left out for a refit.
         refit: Fit afresh, and report how far the updates had drifted. It also erases replaced texts.
+        force: Let known ids replace many documents with unrelated texts.
     """
-    _launch(DocumentSettings, inputs, workspace, named_changes(DocumentSettings, config, settings), refit=refit)
+    changes = named_changes(DocumentSettings, config, settings)
+    _launch(DocumentSettings, inputs, workspace, changes, refit=refit, force=force)
+
+
+def merge(first: int, second: int, /, *more: int, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
+    """Make one theme of several. It keeps the id and name of the first."""
+    open_workspace(workspace).published()
+    _launch(DocumentSettings, (), workspace, {}, merge=[first, second, *more])
+
+
+def split(theme: int, /, *, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
+    """Make two themes of one, or part a merged one again. They get new ids."""
+    open_workspace(workspace).published()
+    _launch(DocumentSettings, (), workspace, {}, split=theme)
 
 
 def schedule(
@@ -117,7 +133,7 @@ def schedule(
 
 
 def _launch(
-    kind: type[WorkspaceSettings], inputs: tuple[str, ...], workspace: Path, changes: Changes, **options: bool
+    kind: type[WorkspaceSettings], inputs: tuple[str, ...], workspace: Path, changes: Changes, **options: Any
 ) -> None:
     from topictrail.cli.summary import describe_run
     from topictrail.flows.launching import launch

@@ -1,18 +1,21 @@
 """The documents that a workspace has been given, as a chain of parts: one for each run that brought any."""
 
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
+from topictrail.documents.replacements import refuse_unrelated, sample_of_replacements
 from topictrail.errors import InputError
-from topictrail.readers.documents import SCHEMA, document_rows
-from topictrail.settings import TableSettings
+from topictrail.readers.documents import KEPT, SCHEMA, document_rows
+from topictrail.readers.paths import signature
+from topictrail.settings import DocumentTableSettings, TableSettings
 from topictrail.workspace.atomic import link
 from topictrail.workspace.cache import TaskResult
-from topictrail.workspace.files import scan
+from topictrail.workspace.files import read, scan
 from topictrail.workspace.folder import ForgottenIds
 from topictrail.workspace.records import Record
 
@@ -20,6 +23,7 @@ DOCUMENT = "document:"
 """Stands before the id of a forgotten document."""
 TEXT_FILE = "text file:"
 """Stands before the path, id and digest of one that was a text file, since another file may have its name."""
+KEPT_FILE = "kept_columns.parquet"
 _ROWS_IN_A_GROUP = 4096
 """Small, so that all cores share the writing and reading of one part."""
 
@@ -32,7 +36,7 @@ class DocumentFile(NamedTuple):
 
 
 class CorpusRecord(Record):
-    settings: TableSettings = TableSettings()
+    settings: DocumentTableSettings = DocumentTableSettings()
     seen: dict[str, str] = {}
     """The signature of each path, as it was read under these settings."""
     bags: list[str] = []
@@ -51,8 +55,15 @@ class CorpusRecord(Record):
     def replaced(self) -> int:
         return self.rows - self.erased - self.documents
 
-    def unread(self, files: list[DocumentFile], settings: TableSettings) -> list[DocumentFile]:
-        return [file for file in files if self.settings != settings or self.seen.get(file.path) != file.signature]
+    def unchanged_tables(self) -> list[DocumentFile]:
+        """Return the tables that are still as they were read, and can be read again for another column."""
+        paths = (Path(path) for path in self.seen if path not in self.owners and Path(path).name not in self.bags)
+        files = (DocumentFile(str(path), path.name, signature(path)) for path in paths if path.is_file())
+        return [file for file in files if self.seen[file.path] == file.signature]
+
+    def unread(self, files: list[DocumentFile], settings: DocumentTableSettings) -> list[DocumentFile]:
+        is_other_reading = self.settings.part(TableSettings) != settings.part(TableSettings)
+        return [file for file in files if is_other_reading or self.seen.get(file.path) != file.signature]
 
 
 def without_forgotten_files(files: list[DocumentFile], forgotten: ForgottenIds) -> list[DocumentFile]:
@@ -66,26 +77,34 @@ def without_forgotten_files(files: list[DocumentFile], forgotten: ForgottenIds) 
 def read_documents(
     out: Path,
     files: list[DocumentFile],
-    settings: TableSettings,
+    settings: DocumentTableSettings,
     earlier: TaskResult[CorpusRecord] | None,
     forgotten: ForgottenIds,
+    force: bool = False,
 ) -> CorpusRecord:
     """Add the documents that the workspace has not seen. A known id with other text replaces its document."""
     before, previous = (earlier.record, earlier.path) if earlier else (CorpusRecord(), None)
     changed = {Path(file.path): file.name for file in before.unread(files, settings)}
+    # Tables that are read again only for another column bring no rows.
+    unchanged = (
+        {Path(file.path): file.name for file in before.unchanged_tables()} if before.settings.by != settings.by else {}
+    )
+    again = pl.concat([pl.DataFrame(schema=SCHEMA), *document_rows(unchanged, settings)], how="diagonal")
     bags = list(dict.fromkeys([*before.bags, *(path.name for path in changed if path.name.startswith("docword."))]))
     # Each bag-of-words file counts its documents from 1, so all but the first put their name in front.
     changed |= {path: "" if path.name == bags[0] else f"{path.name}:" for path in changed if path.name in bags}
-    rows = pl.concat([pl.DataFrame(schema=SCHEMA), *document_rows(changed, settings)])
+    rows = pl.concat([pl.DataFrame(schema=SCHEMA), *document_rows(changed, settings)], how="diagonal")
     dropped = Counter(dict(rows["dropped"].drop_nulls().value_counts().rows()))
     if files and len(changed) == len(files) and (rows.is_empty() or dropped.total() > max(len(rows) / 2, 1)):
         cause = f"most rows are dropped ({dropped.most_common(1)[0][0]})" if dropped else "it holds no documents"
         raise InputError(f"{files[0].path}: {cause}. It needs the columns id and text, or [columns] in a config.")
 
-    rows = rows.filter(pl.col("dropped").is_null()).drop("dropped")
-    digests = [*map(xxh3_64_intdigest, rows["text"].cast(pl.Binary).to_list())]
-    rows = rows.with_columns(digest=pl.Series(digests, dtype=pl.UInt64))
-    known = current(previous, "id", "digest", "time") if previous else rows.clear().select("id", "digest", "time")
+    rows = _with_digests(rows.filter(pl.col("dropped").is_null()).drop("dropped"))
+    known = (
+        current(previous, "id", "digest", "time")
+        if previous
+        else rows.clear().with_row_index("row").select("row", "id", "digest", "time")
+    )
     digests_of_files = rows.drop_nulls("file")["digest"].cast(pl.String)
     is_copy = pl.col("file").is_not_null() & pl.col("digest").cast(pl.String).is_in(
         forgotten.among(digests_of_files, TEXT_FILE)
@@ -95,14 +114,19 @@ def read_documents(
     skipped = forgotten.among(rows["id"].unique(), DOCUMENT)
     dropped += Counter(forgotten=len(copies) + int(rows["id"].is_in(skipped).sum()))
     rows = rows.filter(~pl.col("id").is_in(skipped))
-    read = len(rows)
+    count = len(rows)
     if previous:
         rows = rows.join(_superseded(previous), on=["id", "digest", "table"], how="anti", maintain_order="left")
     new = rows.unique("id", keep="last", maintain_order=True)
+    again = _with_digests(again).join(known, on=["id", "digest"], how="semi", maintain_order="left")
+    _write_kept_columns(out, pl.concat([again, new], how="diagonal"), previous, settings.by)
+    new = new.drop(pl.selectors.starts_with(KEPT))
     new = new.join(known, on=["id", "digest", "time"], how="anti", nulls_equal=True, maintain_order="left")
     new = new.with_columns(replaces=pl.col("id").is_in(known["id"].implode()))
+    if not force:
+        _check_replacements(new, rows, known, previous)
     replaced = int(new["replaces"].sum()) + rows.n_unique(["id", "digest"]) - rows["id"].n_unique()
-    dropped += Counter({"replaced": replaced, "repeated": read - len(new) + int(new["replaces"].sum()) - replaced})
+    dropped += Counter({"replaced": replaced, "repeated": count - len(new) + int(new["replaces"].sum()) - replaced})
 
     stored = len(before.part_digests)
     for part in parts(previous) if previous else ():
@@ -115,7 +139,7 @@ def read_documents(
         raise InputError(f"{where}: it holds no usable document ({', '.join(dropped)}).")
     return CorpusRecord(
         settings=settings,
-        seen=(before.seen if before.settings == settings else {})
+        seen=(before.seen if before.settings.part(TableSettings) == settings.part(TableSettings) else {})
         | {file.path: file.signature for file in files if file.path not in copies},
         bags=bags,
         owners={path: id for path, id in owners.items() if id not in skipped},
@@ -125,6 +149,40 @@ def read_documents(
         rows=before.rows + len(new),
         dropped=dropped + Counter(before.dropped),
     )
+
+
+def digests_of(texts: pl.Series) -> pl.Series:
+    return pl.Series("digest", [*map(xxh3_64_intdigest, texts.cast(pl.Binary).to_list())], pl.UInt64)
+
+
+def _with_digests(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.with_columns(digests_of(rows["text"]))
+
+
+def _write_kept_columns(out: Path, rows: pl.DataFrame, previous: Path | None, names: list[str]) -> None:
+    """Store each id's latest values of the columns that are kept. A table without one leaves its values as they are."""
+    columns = [KEPT + name for name in names]
+    stored = [read(path) for path in previous.glob(KEPT_FILE)] if previous else []
+    values = pl.concat([*stored, rows.select("id", pl.selectors.starts_with(KEPT))], how="diagonal")
+    if missing := [name for name in names if KEPT + name not in values]:
+        raise InputError(f"`by`: no table has a column {missing[0]!r}. Check its name, and give the tables as input.")
+    if columns:
+        latest = values.group_by("id", maintain_order=True).agg(
+            pl.col(column).drop_nulls().last() for column in columns
+        )
+        latest.write_parquet(out / KEPT_FILE)
+
+
+def _check_replacements(new: pl.DataFrame, rows: pl.DataFrame, known: pl.DataFrame, previous: Path | None) -> None:
+    """Compare the `new` texts with those that they replace: stored ones, or earlier `rows` of the same input."""
+    differs = pl.col("digest") != pl.col("digest_right")
+    earlier = new.join(rows.select("id", "digest", old_text="text"), on="id", maintain_order="left").filter(differs)
+    refuse_unrelated(sample_of_replacements(earlier), len(earlier))
+    if previous:
+        stored = new.join(known, on="id", maintain_order="left").filter(differs, pl.col("digest_right") != 0)
+        sample = sample_of_replacements(stored)
+        old = texts_at(previous, sample["row"]).rename({"text": "old_text"})
+        refuse_unrelated(sample.join(old, on="row", maintain_order="left"), len(stored))
 
 
 def _with_own_ids(
@@ -155,7 +213,13 @@ def parts(corpus: Path) -> list[Path]:
     return sorted(corpus.glob("part-*.parquet"))
 
 
-def current(corpus: Path, *columns: str) -> pl.DataFrame:
-    """Return the last version of each document, with its `row` among all that were stored."""
-    stored = scan(parts(corpus), row_index_name="row").select("row", *columns).collect()
+def current(corpus: Path, *columns: str, rows: int | None = None) -> pl.DataFrame:
+    """Return the last version of each document, with its `row` among all that were stored, or the first `rows`."""
+    stored = scan(parts(corpus), row_index_name="row").slice(0, rows).select("row", *columns).collect()
     return stored.filter(pl.col("id").is_last_distinct(), pl.col("id").is_not_null())
+
+
+def texts_at(corpus: Path, rows: Iterable[int]) -> pl.DataFrame:
+    """Return the `row` and `text` of some stored rows, each once and in order."""
+    wanted = pl.Series(list(rows), dtype=pl.UInt32).implode()
+    return scan(parts(corpus), row_index_name="row").filter(pl.col("row").is_in(wanted)).select("row", "text").collect()

@@ -3,23 +3,21 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
-from functools import cache
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 import regex
 import Stemmer
-import stopwordsiso
 from scipy.sparse import csr_array
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
+from topictrail.documents.languages import dropped_words, languages_of, usual_languages
 from topictrail.errors import InputError
-from topictrail.events.privacy import EMAIL_ADDRESS
-from topictrail.readers.distinct import factorise
+from topictrail.models.ita.products import tf_idf
+from topictrail.models.sparse import document_frequencies, move_columns, sum_rows
+from topictrail.readers.distinct import factorise, positions
+from topictrail.settings import TokenSettings
 
-_COMMON_LANGUAGES = "en de fr es it pt nl sv da no fi pl cs ro hu tr ru uk el ar fa he hi id vi ja zh ko th"
-_MORE_STOP_WORDS = {"said", "says", "did", "does", "just", "mr", "mrs", "ms", "st", "nd", "rd", "th"}
-_LEAST_COVERAGE = 0.08
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}\p{N}\u200c]*(?:'\p{L}+)?")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _HIRAGANA = re.compile("[\u3040-\u309f]{1,2}")
@@ -27,6 +25,67 @@ _KATAKANA = re.compile("([\u30a1-\u30fa\u30fc]{2,})")
 _LONGEST = 40
 _NUMBERS = "0123456789.,-/$%"
 _PUNCTUATION = '.,;:!?()<>"'
+
+
+@dataclass
+class Tokeniser:
+    settings: TokenSettings
+    languages: list[str] = field(default_factory=list)
+    """Those that are usual in the collection, commonest first."""
+
+    def count(self, texts: pl.Series, is_bag: bool = False, learning: bool = False) -> tuple[csr_array, pl.Series]:
+        """Return (texts, terms) counts, and the terms in order. When `learning`, add to the usual languages."""
+        chunks, numbers, lengths = split_texts(texts)
+        by_chunk, distinct = word_matrix(chunks.to_list(), str.split if is_bag else words)
+        counts, found, named = sum_rows(by_chunk, numbers, lengths), distinct.to_list(), self.settings.languages
+        if learning and not is_bag:
+            self.languages = named or list(dict.fromkeys(self.languages + usual_languages(counts, found))) or ["en"]
+        own = np.full(len(texts), "") if is_bag else languages_of(counts, found, named, self.languages)
+        codes, language = np.unique(own, return_inverse=True)
+
+        # Each language has its own copy of the words, of which only those in use need its rule.
+        pairs = counts.indices + (language * len(found)).astype(np.int32).repeat(np.diff(counts.indptr))
+        used = np.flatnonzero(np.bincount(pairs))
+        rules = list(map(self._rule, codes.tolist()))
+        by_pair = pl.Series(
+            "term", [rules[at // len(found)](found[at % len(found)]) for at in used.tolist()], pl.String
+        )
+        terms = by_pair.drop_nulls().unique().sort()
+        targets = np.full(len(codes) * len(found), -1)
+        targets[used] = positions(by_pair, terms)
+        by_language = csr_array((counts.data, pairs, counts.indptr), (len(texts), len(targets)))
+        counts = move_columns(by_language, targets, len(terms))
+        counts.sum_duplicates()
+        return counts, terms
+
+    def _rule(self, language: str) -> Callable[[str], str | None]:
+        """Return the function that turns a word into a term, or into None. With no language, words are terms."""
+        if not language:
+            return lambda word: word if word and word not in self.settings.stop_words else None
+        stemmer, dropped = self._stemmer(language), dropped_words(language)
+        unwanted = {stemmer(word) for given in self.settings.stop_words for word in words(given)}
+
+        def term(word: str) -> str | None:
+            short = len(word) < 3 and (_HIRAGANA.fullmatch(word) if _UNSPACED.match(word) else len(word) < 2)
+            if short or word in dropped or len(word) > _LONGEST or word.endswith("n't"):
+                return None
+            return None if (stem := stemmer(word)) in unwanted else stem
+
+        return term
+
+    def _stemmer(self, language: str) -> Callable[[str], str]:
+        try:
+            return Stemmer.Stemmer(language, 0).stemWord if self.settings.stem else str
+        except KeyError:
+            if language in self.languages[:1]:
+                raise InputError(f"There is no stemmer for the language {language!r}. Turn `stem` off.") from None
+            return str
+
+
+def weighted(counts: csr_array, collection: csr_array) -> csr_array:
+    """Return documents as damped tf-idf rows at unit length, by the idf of a `collection` with the same terms."""
+    idf = np.log((collection.shape[0] + 1) / np.maximum(document_frequencies(collection), 1))
+    return tf_idf(counts, idf.astype(np.float32), damped=True)
 
 
 def split_texts(texts: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
@@ -42,57 +101,18 @@ def split_texts(texts: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
 
 
 def words(chunk: str) -> list[str]:
-    """Return the words of a text, in lower case, without links, addresses and bare numbers."""
+    """Return the words of a text, in lower case, without bare numbers."""
     bare = chunk.strip(_PUNCTUATION)
     if bare.isalpha() and bare.isascii():
         return [bare.lower()]
     if not bare.strip(_NUMBERS):
         return []
     text = unicodedata.normalize("NFKC", chunk).casefold().replace("’", "'")
-    if "@" in text or "://" in text:
-        text = EMAIL_ADDRESS.sub(" ", re.sub(r"https?://[!-~]+", " ", text))
     found = _WORD.findall(text)
     if not text.isascii() and _UNSPACED.search(text):
         found = [word for run in found for word in _segment(run) if not word.isdigit()]
     # Of l'hôtel and shop's, the longer side is the word.
     return [max(word.split("'"), key=len) if "'" in word and not word.endswith("n't") else word for word in found]
-
-
-def term_rule(languages: list[str], stem: bool) -> Callable[[str], str | None]:
-    """Return the function that turns a word into a term, or into None."""
-    stop = frozenset().union(*map(stop_words, languages))
-    try:
-        stemmer = Stemmer.Stemmer(languages[0], 0).stemWord if stem and languages else str
-    except KeyError:
-        raise InputError(f"There is no stemmer for the language {languages[0]!r}. Turn `stem` off.") from None
-
-    def term(word: str) -> str | None:
-        short = len(word) < 3 and (_HIRAGANA.fullmatch(word) if _UNSPACED.match(word) else len(word) < 2)
-        return None if short or word in stop or len(word) > _LONGEST or word.endswith("n't") else stemmer(word)
-
-    return term
-
-
-@cache
-def stop_words(language: str) -> frozenset[str]:
-    if language == "en":  # The ISO list for English also holds words such as order, problem and small.
-        return ENGLISH_STOP_WORDS | _MORE_STOP_WORDS
-    if not stopwordsiso.has_lang(language):
-        raise InputError(f"`languages`: {language!r} is not a known ISO 639-1 code. Try en, de or ja.")
-    return frozenset(word.casefold() for word in stopwordsiso.stopwords(language))
-
-
-def recognise_languages(frequencies: dict[str, float]) -> list[str]:
-    """Return the languages whose stop words make up a fair share of the text, commonest first."""
-    left, total, found = dict(frequencies), sum(frequencies.values()), list[str]()
-    while True:
-        coverage = {code: sum(left.get(word, 0) for word in stop_words(code)) for code in _COMMON_LANGUAGES.split()}
-        best = max(coverage, key=coverage.__getitem__)
-        if coverage[best] <= _LEAST_COVERAGE * total:
-            return found or ["en"]
-        found.append(best)
-        for word in stop_words(best):
-            left.pop(word, None)
 
 
 def word_matrix(chunks: list[str], split: Callable[[str], Iterable[str]]) -> tuple[csr_array, pl.Series]:

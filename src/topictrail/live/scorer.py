@@ -53,7 +53,7 @@ class Scorer:
         fitted, recommender = release.model("predictor", Record), release.model("recommender", Record)
         stored = release.model("histories", HistoriesRecord)
         assert fitted
-        self.histories = stored and Histories.load(stored)
+        self.histories = Histories.load(stored) if stored else None
         self._recommender = recommender and Recommender.load(recommender.path)
         self._predictor = Predictor.load((stored or fitted).path)
         self._columns = {term: column for column, term in enumerate(self._predictor.encoder.terms.to_list())}

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -10,10 +11,11 @@ import polars as pl
 from topictrail import limits
 from topictrail.errors import InputError
 from topictrail.readers.files import chunks, decoded, whole
-from topictrail.readers.tables.columns import DOCUMENTS
+from topictrail.readers.tables.columns import DOCUMENTS, Layout, simplified
+from topictrail.readers.tables.rows import refuse_rounded
 from topictrail.readers.tables.table import open_table
 from topictrail.readers.times import TIME
-from topictrail.settings import TableSettings
+from topictrail.settings import DocumentTableSettings
 
 SCHEMA = pl.Schema(
     {
@@ -27,12 +29,17 @@ SCHEMA = pl.Schema(
     }
 )
 """`counted` marks a bag of words, whose terms are taken as they are. The path is in `file` or `table`."""
+KEPT = "by:"
+"""Stands before the name of each further column that the setting `by` keeps."""
 _TEXT_FILE = re.compile(r"\.(?:txt|text|md|rst)(?:\.(?:gz|bz2|zst|xz))?$", re.IGNORECASE)
 _MOST_TOKENS = 500_000_000
 
 
-def document_rows(files: dict[Path, str], settings: TableSettings) -> Iterator[pl.DataFrame]:
-    """Yield rows of `SCHEMA`. `files` gives each file the name that is its id, or the stem of its documents' ids."""
+def document_rows(files: dict[Path, str], settings: DocumentTableSettings) -> Iterator[pl.DataFrame]:
+    """Yield rows of `SCHEMA`, with any kept columns.
+
+    `files` gives each file the name that is its id, or the stem of its documents' ids.
+    """
     texts = []
     for path, name in files.items():
         if path.name.startswith("docword."):
@@ -47,25 +54,31 @@ def document_rows(files: dict[Path, str], settings: TableSettings) -> Iterator[p
         yield _checked(pl.DataFrame(texts, ["id", "file", "text"], orient="row"))
 
 
-def _has_header(path: Path, settings: TableSettings) -> bool:
+def layout(settings: DocumentTableSettings) -> Layout:
+    return replace(DOCUMENTS, names={**DOCUMENTS.names, **{KEPT + name: simplified(name) for name in settings.by}})
+
+
+def _has_header(path: Path, settings: DocumentTableSettings) -> bool:
     """Spreadsheets save tab-separated tables as .txt."""
     first = "".join(decoded(path, chunks(path, 1024, 1024), settings.encoding, "replace")).partition("\n")[0]
     return not DOCUMENTS.missing(DOCUMENTS.find(re.split("[\t,;]", first), settings.columns))
 
 
-def _table(path: Path, settings: TableSettings) -> Iterator[pl.DataFrame]:
-    table = open_table(path, DOCUMENTS, settings)
+def _table(path: Path, settings: DocumentTableSettings) -> Iterator[pl.DataFrame]:
+    table = open_table(path, layout(settings), settings)
     with_times = table.time_reader(settings)
     for batch in table.batches():
+        refuse_rounded(table, batch)
         timed = with_times(batch)
         if "time" in batch:
             wrong = batch.filter(batch["time"].is_not_null() & timed["time"].is_null(), pl.col("dropped").is_null())
             for line, written in wrong.select("line", "time").head(1).rows():
                 raise InputError(f"{path}, line {line}: {str(written)[:40]!r} is not a time. Correct it, or blank it.")
-        yield _checked(timed.with_columns(table=pl.lit(str(path))))
+        # A blank clears a stored value, which a table without the column leaves alone.
+        yield _checked(timed.with_columns(pl.selectors.starts_with(KEPT).fill_null(""), table=pl.lit(str(path))))
 
 
-def _bag_of_words(path: Path, name: str, settings: TableSettings) -> pl.DataFrame:
+def _bag_of_words(path: Path, name: str, settings: DocumentTableSettings) -> pl.DataFrame:
     vocabularies = sorted(path.parent.glob(f"vocab.{path.name.split('.')[1]}.txt*"))
     if not vocabularies:
         raise InputError(f"{path}: its vocabulary, vocab.{path.name.split('.')[1]}.txt, must be in the same folder.")
@@ -96,4 +109,6 @@ def _checked(rows: pl.DataFrame) -> pl.DataFrame:
     text = pl.col("text").fill_null("").str.strip_chars()
     if rows["text"].str.contains("\r", literal=True).any():
         text = text.str.replace_all("\r\n", "\n", literal=True)
-    return rows.with_columns(text, pl.col("counted").fill_null(False), pl.coalesce("dropped", reason)).select(*SCHEMA)
+    return rows.with_columns(text, pl.col("counted").fill_null(False), pl.coalesce("dropped", reason)).select(
+        *SCHEMA, pl.selectors.starts_with(KEPT)
+    )

@@ -52,10 +52,7 @@ def describe_artifacts(release: Release) -> Artifacts:
         tables["order-ledger"] = ("What became of every order", entries)
     if "trends" in release.tables:
         trends = release.table("trends").select("kind", "name", pl.col("before", "after").round(4), "start", "end")
-        tables["trends"] = (
-            "Shares of sessions that rose or fell",
-            trends.head(_MOST_TRENDS).cast({pl.Date: pl.String}).to_dicts(),
-        )
+        tables["trends"] = ("Shares that rose or fell", trends.head(_MOST_TRENDS).cast({pl.Date: pl.String}).to_dicts())
     if release.summary.kind == "shop" and release.shop.intents:
         terms = release.table("intent_terms").filter(pl.col("step") == pl.col("step").max())
         tables["intents"] = ("Intents and their leading activities", _with_terms(release, "intent", terms))

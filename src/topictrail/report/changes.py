@@ -12,6 +12,7 @@ _MOST_NAMED = 8
 _MEASURES = {
     "perplexity": "Perplexity (lower is better)",
     "agreement": "Agreement of two halves (1 is best)",
+    "fit": "A document's mean cosine with its theme",
     "overlap": "Overlap of the two most alike (0 is best)",
 }
 _GROUNDS = {
@@ -23,7 +24,7 @@ _GROUNDS = {
 class ChoiceTable(NamedTuple):
     sentence: str
     headings: list[str]
-    rows: list[list[float]]
+    rows: list[list[float | str]]
 
 
 def change_sentences(release: Release) -> Iterator[str]:
@@ -40,6 +41,8 @@ def change_sentences(release: Release) -> Iterator[str]:
         return
     counts = (counted(getattr(since, name), name, "+") for name in ("rows", *summary.counted))
     yield f"Since release {since.release}: {', '.join(counts)}."
+    if summary.kind == "documents" and summary.correction:
+        yield summary.correction
     for topic in summary.topics:
         yield from _topic_sentences(release, topic, getattr(since, f"{topic}s"))
     if reason := summary.refits.get("predictor"):
@@ -53,8 +56,10 @@ def choices(release: Release) -> Iterator[ChoiceTable]:
     for topics, choice in release.summary.choices.items():
         evidence = {heading: by_size for name, heading in _MEASURES.items() if (by_size := getattr(choice, name, None))}
         if choice and evidence:
-            rows = [[size, *(by_size[size] for by_size in evidence.values())] for size in next(iter(evidence.values()))]
-            sentence = f"The number of {topics} was set at {choice.chosen}, because {_GROUNDS[topics]}."
+            sizes = sorted({size for by_size in evidence.values() for size in by_size})
+            rows = [[size, *(by_size.get(size, "") for by_size in evidence.values())] for size in sizes]
+            sentence = f"The number of {topics} was set at {choice.chosen}, because {_GROUNDS[topics]}"
+            sentence += ", with any more that each fit the documents 3% better." if choice.fit else "."
             yield ChoiceTable(sentence, [topics.capitalize(), *evidence], rows)
 
 

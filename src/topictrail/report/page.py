@@ -13,7 +13,7 @@ from topictrail.report import wording
 from topictrail.report.changes import change_sentences, choices
 from topictrail.report.charts import charts
 from topictrail.report.findings import findings
-from topictrail.report.sections import shop_sections, theme_section
+from topictrail.report.sections import document_sections, shop_sections, theme_section
 from topictrail.workspace.atomic import replacing
 from topictrail.workspace.release import Release
 
@@ -27,6 +27,8 @@ def render_report(release: Release) -> str:
         "days": wording.days,
         "count": _formatter("{:,.0f}"),
         "percent": _formatter("{:.1%}"),
+        "quantity": wording.quantity,
+        "share": wording.percent,
         "rate": _formatter("{:.2%}"),
         "times": _formatter("{:.1f}×"),
     }
@@ -38,6 +40,7 @@ def render_report(release: Release) -> str:
         charts={name: chart.spec for name, chart in charts(release).items()},
         themes=theme_section(release),
         shop=shop_sections(release) if release.summary.kind == "shop" else None,
+        documents=document_sections(release) if release.summary.kind == "documents" else None,
         library=_library(),
     )
 

@@ -13,6 +13,7 @@ from topictrail.campaigns.measurement import measure
 from topictrail.events.privacy import masked
 from topictrail.readers.distinct import map_distinct
 from topictrail.report.artifacts import describe_artifacts
+from topictrail.report.breakdown import kept_columns, theme_breakdown
 from topictrail.report.campaigns import Measurements
 from topictrail.report.page import render_report
 from topictrail.report.term_names import with_names
@@ -113,11 +114,11 @@ def write_report(workspace: Workspace, folder: Path, summary: Summary) -> None:
         _apply_names(release, topic, getattr(workspace.read(Names), topic))
     if "trends" in release.tables:
         _name_trends(release)
-    if "theme_examples" in release.tables:  # A model that stands may be older than the masking.
-        examples = release.table("theme_examples")
-        rewrite(
-            folder / "theme_examples.parquet", examples.with_columns(map_distinct(examples["text"], masked, pl.String))
-        )
+    for name in {"theme_examples", "boilerplate"} & set(release.tables):
+        quoted = release.table(name)
+        rewrite(folder / f"{name}.parquet", quoted.with_columns(map_distinct(quoted["text"], masked, pl.String)))
+    if kept_columns(release):
+        rewrite(folder / "theme_breakdown.parquet", theme_breakdown(release))
     if release.summary.kind == "shop":
         _measure_campaigns(workspace, release)
     describe_artifacts(release).save(folder / "artifacts.json")

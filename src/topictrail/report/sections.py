@@ -5,8 +5,10 @@ from typing import Any
 
 import polars as pl
 
+from topictrail.report.breakdown import breakdown_sections
 from topictrail.report.campaigns import campaign_rows
 from topictrail.report.charts import intent_flows, intent_steps, labels, term_drift
+from topictrail.report.document_findings import new_subjects, shown_trends
 from topictrail.report.ledgers import order_ledger_rows
 from topictrail.report.prediction_findings import PredictionFindings
 from topictrail.report.term_names import TermNames, with_names
@@ -29,6 +31,16 @@ def theme_section(release: Release) -> Section:
         "terms": _by(with_names(release, release.table("theme_terms"), "term"), "theme", _MOST_ROWS),
         "history": release.table("theme_history").tail(40).to_dicts(),
         "examples": _by(release.table("theme_examples"), "theme", 3) if has_examples else defaultdict(list),
+    }
+
+
+def document_sections(release: Release) -> Section:
+    return {
+        "subjects": new_subjects(release),
+        "trends": shown_trends(release),
+        "is_dated": not release.table("theme_shares").is_empty(),
+        "breakdowns": list(breakdown_sections(release)),
+        "boilerplate": release.table("boilerplate")["text"].to_list() if "boilerplate" in release.tables else [],
     }
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 
 from topictrail.report.ledgers import money
-from topictrail.report.wording import counted, day, days, percent
+from topictrail.report.wording import counted, day, days, percent, trend_sentence
 from topictrail.shop.funnel import RECENT_DAYS
-from topictrail.shop.trends import CLEAR_CHANGE
+from topictrail.topics.trends import CLEAR_CHANGE
 from topictrail.workspace.release import Release
 
 _REACHING = {"browse": "", "cart": " that reached the cart", "checkout": " that began checkout"}
@@ -109,11 +109,5 @@ def _trends(release: Release) -> Iterator[str]:
 
 
 def _trend_sentence(trend: dict[str, Any]) -> str:
-    verb, change = ("rose", "rise") if trend["rose"] else ("fell", "fall")
-    return (
-        f"The {trend['kind']} “{trend['name']}” {verb} from {percent(trend['before'])} of sessions "
-        f"({days(trend['before_start'], trend['before_end'])}) to {percent(trend['after'])} "
-        f"({days(trend['start'], trend['end'])})."
-        + f" Most of the {change} is in sessions of one or two events."
-        * (trend["brief"] > 0.5)
-    )
+    brief = f" Most of the {'rise' if trend['rose'] else 'fall'} is in sessions of one or two events."
+    return trend_sentence(trend, "sessions") + brief * (trend["brief"] > 0.5)

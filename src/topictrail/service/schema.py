@@ -146,9 +146,9 @@ class NearTheme(_Answer):
 
 class NearestThemes(_Answer):
     theme: int | None
-    """The nearest. Null if the text has no known word."""
+    """The nearest. Null if the text fits no theme."""
     themes: list[NearTheme]
-    """Up to three, nearest first."""
+    """Up to three that it fits, nearest first."""
     release: int
 
 

@@ -13,8 +13,9 @@ from topictrail.shop.event_arrays import EventArrays
 from topictrail.shop.intents import IntentsRecord
 from topictrail.shop.pages import Pages
 from topictrail.shop.preparation import Shop
-from topictrail.topics.significance import FALSE_ALARMS, Counts, p_values
+from topictrail.topics.significance import Counts
 from topictrail.topics.themes import ThemesRecord
+from topictrail.topics.trends import TRENDS, Periods, clearest, compare, one_hot, subjects
 from topictrail.workspace.cache import TaskResult
 from topictrail.workspace.clock import missing_days, present_days
 from topictrail.workspace.files import read, scan
@@ -22,15 +23,9 @@ from topictrail.workspace.summary import Calendar
 
 _RECENT_DAYS, _EARLIER_DAYS = (7, 14, 28), 28
 """Whole weeks, so that a weekend is no trend."""
-CLEAR_CHANGE = 1.25
 _BRIEF_EVENTS = 2
 _BUSY_STAGE = 10
-TRENDS = pl.Schema(
-    {"kind": pl.String(), "id": pl.Int32(), "name": pl.String()}
-    | dict.fromkeys(["start", "end", "before_start", "before_end"], pl.Date())
-    | dict.fromkeys(["before", "after", "brief", "p_value"], pl.Float64())
-    | {"sessions": pl.UInt32()}
-)
+_TRENDS = pl.Schema(TRENDS | {"brief": pl.Float64(), "sessions": pl.UInt32()})
 
 
 def find_trends(
@@ -56,9 +51,7 @@ def find_trends(
         theme = scan(session_themes[number] / "document_themes.parquet").select("theme").collect()["theme"]
         recent = np.flatnonzero(rows["day"] >= periods[-1][0][0])
         starts, stops = (bounds[recent] for bounds in events.sessions)
-        topics = (
-            _one_hot(labels.gather(recent), own) for labels, own in zip((rows["intent"], theme), ids, strict=True)
-        )
+        topics = (one_hot(labels.gather(recent), own) for labels, own in zip((rows["intent"], theme), ids, strict=True))
         has = hstack([*topics, events.activity_counts(starts, stops, pages).sign()], format="csr", dtype=np.float64)
         visitor, day, is_brief = (
             events.visitors_of(starts),
@@ -67,47 +60,26 @@ def find_trends(
         )
         return np.array([[_sums(has, visitor, is_brief, np.isin(day, own)) for own in pair] for pair in periods])
 
-    subjects = pl.concat(
+    tested = pl.concat(
         [
-            _subjects("intent", intents.record.ids, intents.record.names),
-            _subjects("theme", themes.record.ids, themes.record.names),
-            _subjects("term", [None] * len(terms), terms.to_list()),
+            subjects("intent", intents.record.ids, intents.record.names),
+            subjects("theme", themes.record.ids, themes.record.names),
+            subjects("term", [None] * len(terms), terms.to_list()),
         ]
     )
-    table = pl.DataFrame(schema=TRENDS)
-    if periods and len(subjects):
-        table = _significant(subjects, periods, np.sum(in_parallel(count, range(len(sessions))), axis=0))
+    table = pl.DataFrame(schema=_TRENDS)
+    if periods and len(tested):
+        table = _significant(tested, periods, np.sum(in_parallel(count, range(len(sessions))), axis=0))
     table.write_parquet(out / "trends.parquet")
     return calendar
 
 
-def _significant(
-    subjects: pl.DataFrame, periods: list[tuple[np.ndarray, np.ndarray]], sums: np.ndarray
-) -> pl.DataFrame:
-    """Test every subject in every pair of periods, and keep each one's clearest change."""
+def _significant(tested: pl.DataFrame, periods: Periods, sums: np.ndarray) -> pl.DataFrame:
     earlier, later = (np.hstack(list(sums[:, side])) for side in range(2))
     before, after = Counts(*earlier[:-1]), Counts(*later[:-1])
-    tests = pl.concat(
-        subjects.with_columns(before_start=old[0], before_end=old[-1], start=new[0], end=new[-1])
-        for old, new in periods
-    )
-    tests = tests.with_columns(
-        before=before.share,
-        after=after.share,
-        sessions=after.hits,
-        brief_before=earlier[-1] / np.maximum(before.trials, 1),
-        brief_after=later[-1] / np.maximum(after.trials, 1),
-        p_value=p_values(before, after),
-    )
-    old, new = pl.col("before"), pl.col("after")
-    is_clear = (pl.max_horizontal(old, new) > CLEAR_CHANGE * pl.min_horizontal(old, new)) & (
-        pl.col("p_value") < FALSE_ALARMS
-    )
-    found = tests.filter(is_clear).with_columns(brief=(pl.col("brief_after") - pl.col("brief_before")) / (new - old))
-    found = found.sort("p_value", -(new - old).abs(), "name").unique(
-        ["kind", "id", "name"], keep="first", maintain_order=True
-    )
-    return found.select(TRENDS.names()).cast(TRENDS)
+    brief = pl.Series(later[-1] / np.maximum(after.trials, 1) - earlier[-1] / np.maximum(before.trials, 1))
+    tests = compare(tested, periods, before, after).with_columns(brief=brief / (pl.col("after") - pl.col("before")))
+    return clearest(tests).rename({"hits": "sessions"}).select(_TRENDS.names()).cast(_TRENDS)
 
 
 def _sums(has: csr_array, visitor: np.ndarray, is_brief: np.ndarray, in_period: np.ndarray) -> np.ndarray:
@@ -115,15 +87,6 @@ def _sums(has: csr_array, visitor: np.ndarray, is_brief: np.ndarray, in_period: 
     hits = sum_rows(has, np.flatnonzero(in_period), visits)
     counts = Counts(visits.sum(), hits.sum(axis=0), visits @ visits, hits.power(2).sum(axis=0), visits @ hits)
     return np.array(np.broadcast_arrays(*counts, (in_period & is_brief) @ has), np.float64)
-
-
-def _one_hot(labels: pl.Series, ids: list[int]) -> csr_array:
-    columns = labels.drop_nulls().replace_strict(ids, range(len(ids)), return_dtype=pl.Int32).to_numpy()
-    return csr_array((np.ones(len(columns)), (np.flatnonzero(labels.is_not_null()), columns)), (len(labels), len(ids)))
-
-
-def _subjects(kind: str, ids: Sequence[int | None], names: list[str]) -> pl.DataFrame:
-    return pl.DataFrame({"id": ids, "name": names}, {"id": pl.Int32, "name": pl.String}).with_columns(kind=pl.lit(kind))
 
 
 def _day() -> pl.Expr:

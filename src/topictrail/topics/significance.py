@@ -31,6 +31,11 @@ class Counts(NamedTuple):
     def of(cls, table: pl.DataFrame) -> "Counts":
         return cls(*(table[name].to_numpy() for name in cls._fields))
 
+    @classmethod
+    def independent(cls, hits: np.ndarray, trials: np.ndarray) -> "Counts":
+        """Return the sums of trials that do not go together, such as documents."""
+        return cls(trials, hits, trials, hits, hits)
+
     @property
     def share(self) -> np.ndarray:
         return self.hits / np.maximum(self.trials, 1)

@@ -1,4 +1,4 @@
-"""A fitted set of themes: how it is stored, and how it labels documents or sessions."""
+"""The themes of a shop's sessions as they are stored, and the tables that all themes have."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -21,11 +21,6 @@ _ARRAYS = ("prototypes", "baseline", "peaks")
 
 class ThemesRecord(TopicsRecord):
     as_of: datetime | None = None
-    rows: int = 0
-    """The stored documents that have been taken in, replaced ones included. Not for sessions."""
-    replaced: int = 0
-    """How many of those had been replaced at the last refit. Any replaced since still count by their old text."""
-    erased: int = 0
 
 
 @dataclass(frozen=True)
@@ -64,19 +59,36 @@ class Themes:
 def write_themes(
     out: Path, themes: Themes | None, record: ThemesRecord, previous: TaskResult[ThemesRecord] | None
 ) -> ThemesRecord:
-    """Write the model, if there is one, and the `TABLES`, which do not depend on which document has which theme."""
-    table = pl.DataFrame(schema={"theme": pl.Int32, "name": pl.String, "kurtosis": pl.Float64})
-    terms = pl.DataFrame(schema={"theme": pl.Int32, "term": pl.String, "weight": pl.Float32})
+    """Write the model, if there is one, and the `TABLES`."""
     if themes:
         themes.model.save(out / "model.npz")
         themes.terms.to_frame("term").write_parquet(out / "terms.parquet")
         save_arrays(out, **{name: getattr(themes, name) for name in _ARRAYS})
-        leading = leading_terms(themes.model.components_)
-        weights = np.take_along_axis(themes.model.components_, leading, 1)
-        table = pl.DataFrame([themes.ids, record.names, themes.model.kurtosis_], table.schema, orient="col")
-        columns = [themes.ids.repeat(leading.shape[1]), themes.terms.gather(leading.ravel()), weights.ravel()]
-        terms = pl.DataFrame(columns, terms.schema, orient="col")
-    table.sort("theme").write_parquet(out / "themes.parquet")
-    terms.filter(pl.col("weight") > 0).sort("theme", maintain_order=True).write_parquet(out / "theme_terms.parquet")
-    write_history(out, "theme", previous, record, record.as_of)
+        write_theme_tables(out, themes.model.components_, themes.terms, themes.model.kurtosis_, record, previous)
+    else:
+        write_theme_tables(out, np.zeros((0, 1)), pl.Series(dtype=pl.String), np.zeros(0), record, previous)
     return record
+
+
+def write_theme_tables(
+    out: Path,
+    weights: np.ndarray,
+    terms: pl.Series,
+    kurtosis: np.ndarray,
+    record: ThemesRecord,
+    previous: TaskResult[ThemesRecord] | None,
+) -> None:
+    """Write the `TABLES` of some (themes, terms) `weights`. They do not depend on which document has which theme."""
+    ids, leading = np.array(record.ids, np.int32), leading_terms(weights)
+    schema = {"theme": pl.Int32, "name": pl.String, "kurtosis": pl.Float64}
+    pl.DataFrame([ids, record.names, kurtosis], schema, orient="col").sort("theme").write_parquet(
+        out / "themes.parquet"
+    )
+    columns = [
+        ids.repeat(leading.shape[1]),
+        terms.gather(leading.ravel()),
+        np.take_along_axis(weights, leading, 1).ravel(),
+    ]
+    table = pl.DataFrame(columns, {"theme": pl.Int32, "term": pl.String, "weight": pl.Float32}, orient="col")
+    table.filter(pl.col("weight") > 0).sort("theme", maintain_order=True).write_parquet(out / "theme_terms.parquet")
+    write_history(out, "theme", previous, record, record.as_of)

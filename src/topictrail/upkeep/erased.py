@@ -16,6 +16,8 @@ from topictrail.workspace.files import read, rewrite, scan
 
 ERASED = "(erased)"
 _VOCABULARIES = ("terms.parquet", "categories.parquet")
+_USERS_OWN = ("catalogue.parquet", "document_themes.parquet")
+"""Their columns are the user's, whatever they are called."""
 _NAMING = ("name", "suggested_name")
 
 
@@ -55,7 +57,7 @@ def scrub_words(folder: Path, words: set[str]) -> None:
         columns = [
             name for name in scan(path).collect_schema() if re.match("term|search|categor|(suggested_)?name$", name)
         ]
-        if columns and path.name != "catalogue.parquet" and path.parent.name != "corpus":
+        if columns and path.name not in _USERS_OWN and path.parent.name != "corpus":
             table = read(path)
             if not (clean := _scrubbed(table, path.name, columns, words)).equals(table):
                 rewrite(path, clean)

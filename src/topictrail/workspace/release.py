@@ -29,6 +29,7 @@ ModelName = Literal[
     "histories",
     "corpus",
     "term-counts",
+    "embeddings",
     Snapshots,
 ]
 """The folders under a release's `models/`. The snapshots are of its own data, and of each model's at its fit."""

@@ -25,6 +25,7 @@ class Choice(Record):
     chosen: int
     perplexity: dict[int, float] | None = omitted()
     agreement: dict[int, float] | None = omitted()
+    fit: dict[int, float] | None = omitted()
     overlap: dict[int, float] | None = omitted()
 
 
@@ -38,6 +39,17 @@ class TopicChange(Record):
     """The mean cosine of the earlier topics with their successors. None if the model stands."""
     added: int | None = None
     """The sessions or documents that the themes took in."""
+
+
+class NewSubject(Record):
+    """A theme that was born of new documents."""
+
+    theme: int
+    documents: int
+    arrivals: int
+    """All the documents that this release's run added."""
+    arrived: int
+    """Those of them that have this theme."""
 
 
 class Since(Record):
@@ -203,3 +215,6 @@ class DocumentsSummary(Summary):
     kind: Literal["documents"] = "documents"
     documents: int
     languages: list[str]
+    new_subjects: list[NewSubject] = []
+    correction: str | None = omitted()
+    """The merge or split that this release was published for."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from topictrail.errors import InputError
 from topictrail.readers.tables.platforms import CATALOGUE_EXPORTS, ORDER_EXPORTS, Export
 
 CURRENCY_IN_A_HEADING = "(?i:(EUR|USD|GBP|CHF|JPY|CAD|AUD|SEK|NOK|DKK|PLN|CZK|INR|BRL))"
@@ -64,6 +65,12 @@ class Layout:
 
     def missing(self, found: Mapping[str, list[int]]) -> list[str]:
         return [need for need in self.needs if not set(need.split()) & set(found)]
+
+
+def refuse_unknown_roles(chosen: Mapping[str, str | int], layouts: Sequence[Layout], advice: str = "") -> None:
+    """Refuse a key of the setting `columns` that would do nothing."""
+    for key in (key for key in chosen if not any(layout.role(key) for layout in layouts)):
+        raise InputError(f'`columns`: nothing is read as {key!r}. Take it out with --columns.{key} "".{advice}')
 
 
 _TIME = (

@@ -89,7 +89,7 @@ def _typed_rows(table: Table, settings: ReadSettings) -> Iterator[pl.DataFrame]:
 
 
 def refuse_rounded(table: Table, batch: pl.DataFrame) -> None:
-    for role in ("user", "device", "time", "order_id", "item", "category"):
+    for role in ("user", "device", "time", "order_id", "item", "category", "id"):
         if batch.schema.get(role) == pl.String:
             rounded = batch.filter(pl.col(role).str.contains(_ROUNDED_BY_A_SPREADSHEET))
             if len(rounded):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import fastexcel
 import polars as pl
@@ -113,11 +113,6 @@ def open_table(path: Path, layout: Layout, settings: TableSettings) -> Table:
 
         return Table(path, "JSON", _header(path, [[names]], layout, settings), read_json)
     return _open_delimited(path, head, layout, settings)
-
-
-def as_frame(data: Any) -> pl.DataFrame:
-    """Return a user's frame, which may be lazy or pandas', as a Polars one."""
-    return data.collect() if isinstance(data, pl.LazyFrame) else pl.DataFrame(data)
 
 
 def frame_table(frame: pl.DataFrame, name: str, layout: Layout) -> Table:
@@ -247,7 +242,11 @@ def _first_value(role: str, batch: pl.DataFrame, places: list[int]) -> pl.Expr:
     values = []
     for place, dtype in zip(places, types, strict=True):
         column = pl.col(str(place))
-        if dtype.is_nested():
+        if dtype == pl.Duration:
+            column = column.dt.total_seconds()
+        elif dtype == pl.List(pl.String):
+            column = column.list.join(", ")
+        elif dtype.is_nested():
             column = pl.lit(None)
         text = column.cast(pl.String).str.strip_chars()
         text = text.str.strip_suffix(".0") if dtype.is_float() else text
