@@ -16,6 +16,7 @@ SUITES = (
     "predictions",
     "recommendations",
     "pipeline",
+    "remote",
     "interfaces",
     "live",
 )

@@ -51,7 +51,7 @@ class Collection:
         if path is not rows:
             rows.write_parquet(path)
         run, part, started = self.run, self.settings.part, time.perf_counter()
-        files, before = [DocumentFile(str(path), path.name, "")], self.stored or Stored(None, None, None)
+        files, before = [DocumentFile(path, path.name, "")], self.stored or Stored(None, None, None)
         corpus = run(read_documents, files, part(DocumentTableSettings), before.corpus, ForgottenIds([], b""))
         counts = run(count_terms, corpus, part(TokenSettings), before.counts)
         self.seconds, model = time.perf_counter() - started, self.settings.embedding_model
@@ -92,7 +92,7 @@ def tokenised(data: Path, name: str) -> Corpus:
     with tempfile.TemporaryDirectory() as temporary:
         run = Runner(Path(temporary))
         corpus = run(
-            read_documents, [DocumentFile(str(path), name, "")], DocumentTableSettings(), None, ForgottenIds([], b"")
+            read_documents, [DocumentFile(path, name, "")], DocumentTableSettings(), None, ForgottenIds([], b"")
         )
         counts, terms = load_counts(run(count_terms, corpus, TokenSettings(), None))
         documents = (

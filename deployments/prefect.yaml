@@ -20,6 +20,9 @@ deployments:
     parameters:
       inputs: ["{{ $TOPICTRAIL_HOME }}/logs"]
       workspace: "{{ $TOPICTRAIL_HOME }}/shop"
+      settings: {}
+      advanced: {}
+    enforce_parameter_schema: false
 
   - name: nightly
     entrypoint: topictrail.flows.documents.track_themes
@@ -29,3 +32,6 @@ deployments:
     parameters:
       inputs: ["{{ $TOPICTRAIL_HOME }}/documents"]
       workspace: "{{ $TOPICTRAIL_HOME }}/themes"
+      settings: {}
+      advanced: {}
+    enforce_parameter_schema: false

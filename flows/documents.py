@@ -6,6 +6,7 @@ from typing import Any
 from topictrail.flows.forms import flow, form, form_changes
 from topictrail.readers.paths import absolute
 from topictrail.settings import DocumentSettings
+from topictrail.tasks.delivery import deliver
 from topictrail.tasks.ingest import ingest_documents
 from topictrail.tasks.publish import publish_documents
 from topictrail.tasks.run import running
@@ -13,6 +14,7 @@ from topictrail.tasks.themes import correct_themes, document_themes, tabulate_th
 from topictrail.workspace.release import RunOutcome
 
 Form: Any = form(DocumentSettings)
+AdvancedForm: Any = form(DocumentSettings, advanced=True)
 
 
 @flow
@@ -25,11 +27,12 @@ def track_themes(
     force: bool = False,
     merge: list[int] | None = None,
     split: int | None = None,
+    advanced: AdvancedForm | None = None,
 ) -> RunOutcome:
     """Keep the themes of a collection of documents current.
 
     Args:
-        inputs: Tables of id and text, text files, or folders and globs of them. Only unseen documents are added.
+        inputs: Tables of id and text, text files, folders, globs, or s3:// or postgresql:// URLs of them.
         workspace: The folder that holds this collection's state and results.
         settings: Settings to change, for this run and later ones. A blank field leaves its setting as it is.
         refit: Fit afresh, and report how far the updates had drifted. It also erases replaced texts.
@@ -37,10 +40,12 @@ def track_themes(
         force: Let known ids replace many documents with unrelated texts.
         merge: The ids of themes to make one of, under the first.
         split: The id of a theme to make two of.
+        advanced: The papers' switches, and other settings that few need.
     """
-    inputs = absolute(inputs)
-    with running(workspace, DocumentSettings, form_changes(settings, reset), refit) as run:
+    with running(workspace, DocumentSettings, form_changes(settings, advanced, reset), refit, inputs) as run:
+        inputs = absolute(inputs)
         stored = ingest_documents(run, inputs, force)
         themes = correct_themes(run, stored, document_themes(run, stored), merge or [], split)
         tabulate_themes(run, stored, themes)
-        return publish_documents(run, inputs, stored, themes)
+        release = publish_documents(run, inputs, stored, themes)
+        return deliver(run, release, inputs)

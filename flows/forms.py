@@ -6,27 +6,39 @@ from typing import Annotated, Any, ParamSpec, TypeVar
 from prefect import Flow
 from pydantic import WithJsonSchema
 
-from topictrail.settings import Changes, Settings, is_blank
+from topictrail.settings import ADVANCED, Changes, Settings, in_order, is_blank
 from topictrail.tasks.analytics import analytics_off
+from topictrail.tasks.failures import on_crash
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 
-def form(kind: type[Settings]) -> Any:
-    """Return the type of a flow's `settings`: a plain dictionary, which Prefect's UI shows as the fields of `kind`."""
-    schema = kind.model_json_schema()
-    for field in schema["properties"].values():
-        del field["default"]  # A field that was filled in with its default would undo a kept setting.
+def form(kind: type[Settings], advanced: bool = False) -> Any:
+    """Return the type of a plain dictionary, which Prefect's UI shows as the usual or the `advanced` settings."""
+    fields = kind.model_json_schema()["properties"]
+    shown = {name: _field(fields[name]) for name in in_order(kind) if (name in ADVANCED) == advanced}
+    schema = {"type": "object", "title": "Advanced settings" if advanced else "Settings", "properties": shown}
     return Annotated[dict[str, Any], WithJsonSchema(schema)]
+
+
+def _field(schema: dict[str, Any]) -> dict[str, Any]:
+    """Make a field one plain box. It has no default, since one that was filled in would undo a kept setting."""
+    kinds = [kind for kind in schema.get("anyOf", [schema]) if kind.get("type") != "null"]
+    # A number or a word, such as auto, is typed as text. The settings' own check explains a mistake.
+    field = (kinds[0] if len(kinds) == 1 else {"type": "string"}) | {
+        name: schema[name] for name in ("title", "description")
+    }
+    return {name: value for name, value in field.items() if name != "default"}
 
 
 def flow(function: Callable[Parameters, Result]) -> Flow[Parameters, Result]:
     """Make a Prefect flow, without the analytics event that defining one sends."""
     with analytics_off():
-        return Flow(function, persist_result=False)
+        return Flow(function, persist_result=False, on_crashed=[on_crash])
 
 
-def form_changes(settings: Changes | None, reset: list[str] | None) -> Changes:
-    """Return the changes that a flow's `settings` and `reset` parameters name."""
-    return dict.fromkeys(reset or []) | {name: value for name, value in (settings or {}).items() if not is_blank(value)}
+def form_changes(settings: Changes | None, advanced: Changes | None, reset: list[str] | None) -> Changes:
+    """Return the changes that a flow's `settings`, `advanced` and `reset` parameters name."""
+    given = {**(settings or {}), **(advanced or {})}
+    return dict.fromkeys(reset or []) | {name: value for name, value in given.items() if not is_blank(value)}

@@ -13,8 +13,10 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 
 from topictrail.errors import InputError
 from topictrail.flows.server import await_records, prefect_server, users_server
+from topictrail.locations import is_url
 from topictrail.readers.paths import absolute, find_files
 from topictrail.settings import Changes, Settings, WorkspaceSettings, is_blank
+from topictrail.tasks.blocks import block_password
 from topictrail.tasks.caching import watcher
 from topictrail.upkeep.repair import open_workspace
 from topictrail.workspace.release import RunOutcome
@@ -30,16 +32,25 @@ def launch(
     folder = open_workspace(workspace)
     if not folder.latest(kind.kind) and not inputs:
         raise InputError("Give the files, folders or globs to read. `topictrail demo` needs none.")
-    find_files([*inputs, *getattr(named, "orders", [])])
+    find_files(each for each in [*inputs, *getattr(named, "orders", [])] if not is_url(each))
+    # Prefect keeps a run's parameters, and these are without their passwords.
+    changes = {**changes, **named.model_dump(include=changes.keys() & {"orders", "catalogue", "publish"})}
     reset = [name for name, value in changes.items() if is_blank(value)]
     load, is_temporary = partial(import_module, f"topictrail.flows.{kind.kind}"), not users_server()
     with _progress_bar(), prefect_server(meanwhile=load), _quiet_console():
         flow = getattr(load(), _FLOWS[kind.kind])
         state = flow(absolute(inputs), folder.path, dict(changes), reset=reset, **options, return_state=True)
-        outcome = state.result()
+        outcome = state.result(_sync=True)
         if is_temporary:
             await_records(state.state_details.flow_run_id, outcome.tasks)
     return outcome
+
+
+@contextmanager
+def kept_password(block: str) -> Iterator[None]:
+    """Give a command that runs no flow the password in a Prefect block."""
+    with prefect_server(), block_password(block):
+        yield
 
 
 @contextmanager

@@ -14,12 +14,14 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, Any
 
 import httpx
 from prefect import get_client
+from prefect.context import FlowRunContext, TaskRunContext
 from prefect.logging.handlers import APILogHandler
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
@@ -31,21 +33,25 @@ _RECORDING_SECONDS = 10
 
 
 def users_server() -> str | None:
-    return get_current_settings().api.url
+    """Return the server that the user names, or else the one that their own flow is running on."""
+    context = FlowRunContext.get() or TaskRunContext.get()
+    return get_current_settings().api.url or (str(context.client.api_url).rstrip("/") if context else None)
 
 
 @contextmanager
-def prefect_server(port: int | None = None, meanwhile: Callable[[], Any] = lambda: None) -> Iterator[str]:
+def prefect_server(
+    port: int | None = None, meanwhile: Callable[[], Any] = lambda: None, reports: Sequence[Path] = ()
+) -> Iterator[str]:
     """Yield the API's address. With a `port`, a server that we start has its UI and its scheduler too.
 
-    `meanwhile` is called while the server starts.
+    It then serves the `reports` of some workspaces as well. `meanwhile` is called while the server starts.
     """
     with analytics_off(), _no_proxy_for_loopback():
         if address := users_server():
             _check_access(address)
             yield address
         else:
-            with _own_server(port, meanwhile) as address, temporary_settings({PREFECT_API_URL: address}):
+            with _own_server(port, meanwhile, reports) as address, temporary_settings({PREFECT_API_URL: address}):
                 _check_access(address)
                 yield address
 
@@ -99,7 +105,7 @@ def await_records(flow_run: Any, tasks: int) -> None:
 
 
 @contextmanager
-def _own_server(port: int | None, meanwhile: Callable[[], Any]) -> Iterator[str]:
+def _own_server(port: int | None, meanwhile: Callable[[], Any], reports: Sequence[Path]) -> Iterator[str]:
     try:
         listener = socket.create_server(("127.0.0.1", port or 0))
     except OSError:
@@ -118,7 +124,7 @@ def _own_server(port: int | None, meanwhile: Callable[[], Any]) -> Iterator[str]
         tempfile.TemporaryFile() as log,
         # It ends when its input closes, which even a killed parent cannot fail to do.
         subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(listener.fileno()), "full" if port else "temporary"],
+            [sys.executable, "-P", "-m", __name__, str(listener.fileno()), "full" if port else "temporary", *reports],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
@@ -150,7 +156,7 @@ def _await_start(signal: IO[bytes], log: IO[bytes]) -> None:
         raise InputError(f"Prefect's server did not start ({cause}). Check PREFECT_HOME, or set PREFECT_API_URL.")
 
 
-def _serve(descriptor: int, temporary: bool) -> None:
+def _serve(descriptor: int, temporary: bool, reports: list[str]) -> None:
     """Serve on the socket that the parent hands over, say so on the output, and stop when the input closes."""
     ready = os.dup(sys.stdout.fileno())
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
@@ -174,7 +180,12 @@ def _serve(descriptor: int, temporary: bool) -> None:
         os.write(ready, b"!")
 
     starting.acquire()
-    app = TrustedHostMiddleware(create_app(ephemeral=temporary, final=True), ["127.0.0.1", "localhost"])
+    app: Any = create_app(ephemeral=temporary, final=True)
+    if reports:
+        from topictrail.flows.reports import with_reports
+
+        app = with_reports(list(map(Path, reports)), app)
+    app = TrustedHostMiddleware(app, ["127.0.0.1", "localhost"])
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on"))
     threading.Thread(target=announce, daemon=True).start()
     server.run([socket.socket(fileno=descriptor)])
@@ -187,4 +198,4 @@ def _end_with_parent() -> None:
 
 
 if __name__ == "__main__":
-    _serve(int(sys.argv[1]), sys.argv[2] == "temporary")
+    _serve(int(sys.argv[1]), sys.argv[2] == "temporary", sys.argv[3:])

@@ -31,19 +31,19 @@ def ingest_events(run: Run[ShopSettings], inputs: list[str], force: bool) -> Sto
         return ingest_events(run, inputs, force)
     guards.refuse_unreadable(source for source in store.sources if source not in known.sources)
     guards.refuse_empty(files, store)
-    guards.refuse_unmatched_pattern(store, run.settings)
+    guards.refuse_unmatched_pattern(store, run.settings, run.workspace.store)
     return store
 
 
 def ingest_documents(run: Run[DocumentSettings], inputs: list[str], force: bool) -> Stored:
     """Return the stored documents, their term counts and any embeddings, with the new ones added."""
     newest, reading, tokens = run.newest, run.settings.part(DocumentTableSettings), run.settings.part(TokenSettings)
-    refuse_unknown_roles(reading.columns, [layout(reading)], " To keep a column, name it in `by` (--by).")
+    refuse_unknown_roles(reading.columns, [layout(reading)], " To keep a column, name it in `by`.")
     if newest and (damaged := newest.damaged_model("corpus")):
         raise damage_error(damaged, "It holds the documents. Restore it from a backup, or start a new workspace.")
     corpus = newest.model("corpus", CorpusRecord) if newest else None
     counts = newest.model("term-counts", CountsRecord) if newest and not newest.damaged_model("term-counts") else None
-    files = [DocumentFile(str(path), name, signature(path)) for path, name in named_files(inputs).items()]
+    files = [DocumentFile(path, name, signature(path)) for path, name in named_files(inputs).items()]
     files = without_forgotten_files(files, run.workspace.forgotten())
     if corpus is None or corpus.record.settings.by != reading.by or corpus.record.unread(files, reading):
         corpus = run(read_documents, files, reading, corpus, run.workspace.forgotten(), force)

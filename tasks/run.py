@@ -10,9 +10,13 @@ from typing import Any, Generic
 from prefect.logging import get_run_logger
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
+from topictrail.copies.destinations import check_destination
 from topictrail.errors import InputError
 from topictrail.settings import MODEL_SETTINGS, Changes, WorkspaceSettings, describe_changes
+from topictrail.tasks.blocks import block_password, load_block
 from topictrail.tasks.caching import PrefectRunner
+from topictrail.tasks.failures import reporting_failure
+from topictrail.tasks.flow_runs import claim_workspace
 from topictrail.upkeep.repair import open_workspace, setting_aside_damage
 from topictrail.workspace.cache import TaskResult
 from topictrail.workspace.folder import Workspace
@@ -71,14 +75,21 @@ class Run(PrefectRunner, Generic[WorkspaceSettings]):
 
 @contextmanager
 def running(
-    path: Path, kind: type[WorkspaceSettings], changes: Changes, refit: bool
+    path: Path, kind: type[WorkspaceSettings], changes: Changes, refit: bool, inputs: list[str]
 ) -> Iterator[Run[WorkspaceSettings]]:
     """Lock a workspace, and resolve the run's settings: the workspace's own, with the `changes` that the run names."""
-    workspace = open_workspace(path)
-    with workspace.locked(), setting_aside_damage(workspace):
-        settings = workspace.settings(kind).updated(changes)
-        with _task_runner(settings.jobs_at_once, getattr(settings, "dask_scheduler", None)) as runner:
-            yield Run(workspace, settings, refit, runner)
+    with reporting_failure(path, changes):
+        workspace = open_workspace(path)
+        with workspace.locked(), setting_aside_damage(workspace):
+            claim_workspace(workspace)
+            settings: WorkspaceSettings = workspace.settings(kind).updated(changes)
+            if settings.publish:
+                check_destination(settings.publish, workspace, [*inputs, *getattr(settings, "orders", [])])
+            if settings.notify and "notify" in changes:  # A wrong name would otherwise show only on a bad night.
+                load_block("notify", settings.notify, "notify")
+            runner = _task_runner(settings.jobs_at_once, getattr(settings, "dask_scheduler", None))
+            with block_password(settings.password_block), runner:
+                yield Run(workspace, settings, refit, runner)
 
 
 def _task_runner(jobs_at_once: int, dask_scheduler: str | None) -> TaskRunner[Any]:
@@ -93,6 +104,6 @@ def _task_runner(jobs_at_once: int, dask_scheduler: str | None) -> TaskRunner[An
         Client(dask_scheduler, timeout=10, set_as_default=False).close()
     except (OSError, ValueError):
         raise InputError(
-            f'No Dask scheduler answers at {dask_scheduler}. Start one, or run here with --dask-scheduler "".'
+            f"No Dask scheduler answers at {dask_scheduler}. Start one, or reset `dask_scheduler` to run here."
         ) from None
     return DaskTaskRunner(address=dask_scheduler)

@@ -17,6 +17,7 @@ os.environ["PREFECT_LOGGING_LEVEL"] = "ERROR"
 
 from topictrail import simulator, track_intents, track_themes  # noqa: E402
 from topictrail.flows.server import prefect_server  # noqa: E402
+from topictrail.tasks.caching import _prefect_task as retrying  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -44,6 +45,12 @@ def server():
         stack.enter_context(pytest.MonkeyPatch.context()).setenv("PREFECT_API_URL", address)
         yield address
     shutil.rmtree(os.environ["PREFECT_HOME"], ignore_errors=True)
+
+
+@pytest.fixture
+def no_retries(monkeypatch):
+    """Fail at once, where a flow would wait and try again."""
+    monkeypatch.setattr("topictrail.tasks.caching._prefect_task", lambda task: retrying(task).with_options(retries=0))
 
 
 @pytest.fixture

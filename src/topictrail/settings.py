@@ -14,6 +14,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from topictrail.errors import InputError
+from topictrail.locations import is_url, located
 
 EventKind = Literal["view", "search", "cart", "checkout", "purchase", "refund"]
 OrderStatus = Literal["paid", "failed", "cancelled", "voided", "unpaid", "test", "refunded"]
@@ -56,7 +57,7 @@ def _listed(value: Any) -> Any:
 
 def _absolute(path: Any) -> Any:
     """Make a path absolute, since a later run may start in another folder."""
-    return str(Path(path).expanduser().absolute()) if isinstance(path, str | Path) else path
+    return located(path) if isinstance(path, str | Path) else path
 
 
 def _folder_or_name(model: Any) -> Any:
@@ -241,7 +242,18 @@ class EmbeddingSettings(Settings):
     """Group texts by meaning, with this ONNX model: a folder, or a name on Hugging Face's hub, which is downloaded."""
 
 
-class RunSettings(Settings):
+class DeliverySettings(Settings):
+    publish: File | None = None
+    """Copy each release's tables to this folder, s3://bucket/prefix or postgresql://user@host/database."""
+    notify: str | None = None
+    """A Prefect notification block, such as slack-webhook/data-team, to tell of failures, refits and new themes."""
+    stale_after_days: float = Field(default=2, gt=0)
+    """A scheduled run fails when its input has brought nothing new for longer than this."""
+    password_block: str | None = None
+    """The name of a Prefect Secret block that holds PostgreSQL's password. By default it is taken from PGPASSWORD."""
+
+
+class RunSettings(DeliverySettings):
     keep_releases: int = Field(default=7, ge=1)
     """Older releases, and the cache that only they use, are deleted."""
     memory_gb: float = Field(default=4, ge=1)
@@ -270,7 +282,7 @@ class ShopSettings(
     backtest_every_days: float = Field(default=7, ge=0)
     """Repeat the backtest, and train the predictor again, when the data has moved on by this much."""
     orders: Annotated[list[File], BeforeValidator(_listed)] = []
-    """Files of order lines, which say what each purchase was."""
+    """Files or tables of order lines, which say what each purchase was."""
     partitions: Annotated[Literal[1, 2, 4, 8, 16, 32, 64, 128, 256], BeforeValidator(_number)] | None = None
     """Groups of visitors that are worked on separately. By default, as few as fit the memory."""
     dask_scheduler: str | None = None
@@ -289,7 +301,23 @@ MODEL_SETTINGS: dict[str, tuple[type[Settings], ...]] = {
     "predictor": (ReadSettings, ActivitySettings, SessionSettings, IntentSettings, ThemeSettings, PredictionSettings),
 }
 """A change to one of these refits that model. Other settings reach it only by changing its data."""
+LEADING = (
+    "purchase_url", "orders", "catalogue", "cart_url", "checkout_url", "intents", "themes", "by", "stop_words",
+    "embedding_model", "history_days", "publish", "notify",
+)  # fmt: skip
+"""The settings that people change, which the form and --help show first."""
+ADVANCED = (
+    "steps", "dummy_tokens", "method", "rotation", "weighting", "update", "max_terms", "training_sample", "partitions",
+    "seed",
+)  # fmt: skip
+"""The papers' switches, and others that few need."""
 WorkspaceSettings = TypeVar("WorkspaceSettings", ShopSettings, DocumentSettings)
+
+
+def in_order(kind: type[Settings]) -> list[str]:
+    """Return the names of a workspace's settings, from the leading ones to the advanced."""
+    others = [name for name in kind.model_fields if name not in (*LEADING, *ADVANCED)]
+    return [name for name in (*LEADING, *others, *ADVANCED) if name in kind.model_fields]
 
 
 def is_blank(value: Any) -> bool:
@@ -320,11 +348,13 @@ def read_config(path: Path | None, kind: type[Settings]) -> Changes:
         raise InputError(f"{path}: not valid TOML ({error}). A pattern with a backslash needs single quotes.") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    folder = path.resolve().parent
-    if changes.get("catalogue"):
-        changes["catalogue"] = folder / Path(changes["catalogue"]).expanduser()
+
+    def relative(name: str) -> str | Path:
+        return name if is_url(name) else path.resolve().parent / Path(name).expanduser()
+
+    changes |= {name: relative(changes[name]) for name in ("catalogue", "publish") if changes.get(name)}
     if not is_blank(changes.get("orders")):
-        changes["orders"] = [folder / Path(name).expanduser() for name in _listed(changes["orders"])]
+        changes["orders"] = list(map(relative, _listed(changes["orders"])))
     return changes
 
 
@@ -335,7 +365,9 @@ def describe_problem(error: ValidationError) -> str:
         near = get_close_matches(name, [*ShopSettings.model_fields, *DocumentSettings.model_fields], 1)
         if near == [name]:
             return f"{name!r} is a setting of the other command. Take it out."
-        return f"there is no setting {name!r}. " + (f"Did you mean {near[0]!r}?" if near else "See --help.")
+        return f"there is no setting {name!r}. " + (
+            f"Did you mean {near[0]!r}?" if near else "The manual's page on settings lists them."
+        )
     # A setting that may be a number or a word has one complaint from each side.
     wanted = [other["msg"].removeprefix("Value error, ") for other in error.errors() if other["loc"][0] == name]
     return f"{name} = {problem['input']!r}: {', or '.join(wanted).replace('or Input should be', 'or')}."

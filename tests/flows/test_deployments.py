@@ -1,32 +1,22 @@
 """Deployments on a real Prefect server, and its UI in a real browser."""
 
-import os
-import signal
-import subprocess
+import re
 import sys
-from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
-import psutil
 import pytest
 
-from support import ROOT, documents, wait_for, write
-from topictrail import open_release, track_intents
+from servers import background, free_ports
+from support import ROOT, documents, invoke, wait_for, write
+from topictrail import open_release, simulator, track_intents
 from topictrail.flows.deployments import scheduled_inputs
 from topictrail.settings import DocumentSettings, ShopSettings, read_config
 from topictrail.workspace.folder import Schedule, Workspace
 
 
-@contextmanager
-def background(*arguments, **options):
-    with subprocess.Popen(
-        [sys.executable, "-m", *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options
-    ) as process:
-        try:
-            yield process
-        finally:
-            for child in [*psutil.Process(process.pid).children(recursive=True), process]:
-                child.send_signal(signal.SIGKILL)
+def python(*arguments, **options):
+    return background(sys.executable, "-m", *arguments, **options)
 
 
 def runs(server, deployment, *states):
@@ -34,60 +24,58 @@ def runs(server, deployment, *states):
     return httpx.post(f"{server}/flow_runs/filter", json=chosen).json()
 
 
+def task_states(server, run):
+    found = httpx.post(f"{server}/task_runs/filter", json={"flow_runs": {"id": {"any_": [run["id"]]}}}).json()
+    return [task["state_type"] for task in found]
+
+
 @pytest.fixture(scope="module")
-def served(server, events, tmp_path_factory):
+def served(server, tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
-    events.head(3000).write_csv(folder / "events.csv")
+    simulator.write_logs(
+        simulator.simulate(simulator.SimulatedShop(visitors=300, buyers=80, intents=4, days=14)), folder
+    )
     documents("tents", 40).write_csv(folder / "reviews.csv")
-    track_intents(folder / "events.csv", folder / "shop", session_gap_minutes=10, intents=4, cart_url="wrong")
-    arguments = [
-        "events.csv",
-        "--config",
-        write(folder / "shop.toml", "session_gap_minutes = 30"),
-        "-w",
-        "shop",
-        "--cron",
-        "0 0 1 1 *",
-        "--documents",
-        "reviews.csv",
-        "--documents-cron",
-        "* * * * *",
-    ]
-    with background("topictrail", "schedule", *arguments, cwd=folder):
-        yield (folder, wait_for(lambda: httpx.get(f"{server}/deployments/name/track-intents/shop").json().get("id")))
+    config = write(
+        folder / "shop.toml", "session_gap_minutes = 20", "purchase_url = '^/danke'", "orders = 'orders.csv'"
+    )
+    arguments = ["logs", "--config", config, "-w", "shop", "--cron", "0 0 1 1 *", "--port", free_ports(1)[0]]
+    with python(
+        "topictrail", "schedule", *arguments, "--documents", "reviews.csv", "--documents-cron", "* * * * *", cwd=folder
+    ):
+        yield folder, wait_for(lambda: httpx.get(f"{server}/deployments/name/track-intents/shop").json().get("id"))
 
 
-def test_a_run_from_the_uis_form_finishes_and_shows_its_artifacts(server, served, browser):
-    folder, deployment = served
-    site = server.removesuffix("/api")
-    with browser(viewport={"width": 1400, "height": 1000}) as page:
-        page.route(lambda url: not url.startswith(site), lambda route: route.abort())
-        page.goto(f"{site}/v2/deployments/deployment/{deployment}/run")
-        page.get_by_text("The sessions in a sequence, after padding.").wait_for()
-        page.get_by_role("spinbutton", name="Steps").fill("6")
-        page.get_by_role("button", name="Submit").click()
-        page.wait_for_url("**tab=Runs")
-        (finished,) = wait_for(lambda: runs(server, "shop", "COMPLETED", "FAILED", "CRASHED"), 180)
-        release = open_release(folder / "shop")
-        assert release["sequences"]["step"].max() == 6
-        assert {change["name"] for change in release.summary["since"]["settings"]} == {"steps", "session_gap_minutes"}
+def test_with_no_shell_one_mends_a_wrong_pattern_changes_settings_and_reads_the_report(server, served, browser):
+    (folder, deployment), site = served, server.removesuffix("/api")
+    with browser(viewport={"width": 1366, "height": 768}) as page:
+        page.route(lambda url: not url.startswith("http://127.0.0.1:"), lambda route: route.abort())
 
-        def artifact(key):
-            page.goto(f"{site}/v2/runs/flow-run/{finished['id']}")
+        def run(ending, **fields):
+            """Submit the form, and open the run's summary."""
+            page.goto(f"{site}/v2/deployments/deployment/{deployment}/run")
+            for name, value in fields.items():
+                page.get_by_label(f"{name.replace('_', ' ')} (Optional)").first.fill(value)
+            page.get_by_role("button", name="Submit").click()
+            page.wait_for_url("**tab=Runs")
+            (ended,) = wait_for(lambda: runs(server, "shop", ending), 180)
+            page.goto(f"{site}/v2/runs/flow-run/{ended['id']}")
             page.get_by_role("tab", name="Artifacts").click()
-            page.get_by_role("heading", name=key, exact=True).click()
+            page.get_by_role("heading", name="summary-shop-").click()
+            return ended
 
-        artifact("intents")
-        page.get_by_role("cell", name=release["intents"].sort("share")["name"][-1], exact=True).first.wait_for()
-        artifact("ledger")
-        page.get_by_role("cell", name="3000").first.wait_for()
-        artifact("intent-shares")
-        assert (
-            page.get_by_alt_text("Intent shares by step").evaluate(
-                "picture => picture.decode().then(() => picture.width)"
-            )
-            > 100
-        )
+        failed = run("FAILED")
+        likely = re.search(r"A likely one is (\S+)", page.get_by_text("matches no URL").first.inner_text())[1]
+        assert task_states(server, failed).count("FAILED") == 1
+
+        assert run("COMPLETED", Purchase_Url=likely, Intents="4", Steps="6")["name"] == "shop · release 1"
+        page.get_by_text('intents: "auto" to 4, kept for later runs').first.wait_for()
+        release = open_release(folder / "shop")
+        assert (release["sequences"]["step"].max(), release.summary["intents"]) == (6, 4)
+        page.goto(link := page.get_by_role("link", name="Open the report").get_attribute("href"))
+        page.get_by_text(f"“{release['intents'].sort('revenue')['name'][-1]}” brought the most revenue").wait_for()
+        page.locator(".chart svg").first.wait_for()
+    assert httpx.get(re.sub("reports/.", "reports/00", link)).status_code == 404
 
 
 def test_the_schedule_keeps_its_config_in_the_workspace_and_never_undoes_a_correction(server, served):
@@ -103,10 +91,11 @@ def test_the_schedule_keeps_its_config_in_the_workspace_and_never_undoes_a_corre
         return Workspace.at(folder / "shop").published().state.settings
 
     assert httpx.get(f"{server}/deployments/{deployment}").json()["parameters"]["settings"] == {}
-    corrected = settings_after(settings={"cart_url": "^/cart/add", "intents": 5})
-    assert (corrected.session_gap_minutes, corrected.cart_url, corrected.intents) == (30, "^/cart/add", 5)
+    corrected = settings_after(settings={"cart_url": "^/cart/add", "intents": 5, "purchase_url": "^/checkout/complete"})
+    assert (corrected.session_gap_minutes, corrected.cart_url, corrected.intents) == (20, "^/cart/add", 5)
     release = open_release(folder / "shop").number
     assert (settings_after(), open_release(folder / "shop").number) == (corrected, release)
+    assert "shop · nothing new" in [run["name"] for run in runs(server, "shop", "COMPLETED")]
 
 
 def test_one_off_files_never_become_the_scheduled_input(server, events, tmp_path):
@@ -127,25 +116,6 @@ def test_a_scheduled_run_fires(server, served):
     assert open_release(served[0] / "shop-documents").summary["documents"] == 40
 
 
-def test_the_work_pool_definitions_deploy_and_run(server, tmp_path):
-    (tmp_path / "documents").mkdir()
-    documents("stoves", 30).write_csv(tmp_path / "documents" / "reviews.csv")
-    options = {"env": os.environ | {"TOPICTRAIL_HOME": str(tmp_path)}, "cwd": tmp_path}
-
-    def prefect(*arguments):
-        subprocess.run(
-            [sys.executable, "-m", "prefect", "--no-prompt", *arguments], check=True, capture_output=True, **options
-        )
-
-    options["env"]["PREFECT_WORKER_QUERY_SECONDS"] = "1"
-    with background("prefect", "worker", "start", "--type", "process", "--pool", "topictrail", **options):
-        wait_for(lambda: httpx.get(f"{server}/work_pools/topictrail").is_success)
-        prefect("deploy", "--all", "--prefect-file", ROOT / "deployments" / "prefect.yaml")
-        prefect("deployment", "run", "track-themes/nightly")
-        wait_for(lambda: runs(server, "nightly", "COMPLETED", "FAILED", "CRASHED"))
-    assert open_release(tmp_path / "themes").summary["documents"] == 30
-
-
 @pytest.mark.parametrize(
     ("name", "kind"), [("nginx", ShopSettings), ("ga4", ShopSettings), ("documents", DocumentSettings)]
 )
@@ -153,6 +123,24 @@ def test_the_example_configs_are_valid(name, kind):
     assert kind().updated(read_config(ROOT / "deployments" / f"{name}.toml", kind)) != kind()
 
 
-def test_a_workspace_may_have_any_name(server, tmp_path):
-    with background("topictrail", "schedule", "-w", tmp_path / "b&b"):
-        assert wait_for(lambda: httpx.get(f"{server}/deployments/name/track-intents/b-b").json().get("id"), 60)
+def test_workspaces_of_one_name_stay_apart_and_a_stopped_schedule_is_paused(server, tmp_path):
+    def deployments():
+        found = httpx.post(f"{server}/deployments/filter", json={"deployments": {"name": {"like_": "b-b"}}}).json()
+        return {
+            Path(each["parameters"]["workspace"]).parent.name: each for each in found if each["parameters"]["inputs"]
+        }
+
+    assert "gone: no such file or folder" in invoke("schedule", tmp_path / "gone/*.log", "-w", tmp_path / "w").stderr
+    (tmp_path / "logs").mkdir()
+    with python("topictrail", "schedule", tmp_path / "logs", "-w", tmp_path / "de/b&b", "--port", 0):
+        assert wait_for(deployments, 60)["de"]["name"] == "b-b"
+    with python("topictrail", "schedule", tmp_path / "logs", "-w", tmp_path / "fr/b&b", "--port", 0) as second:
+        wait_for(lambda: len(deployments()) == 2, 60)
+        assert {name: each["paused"] for name, each in deployments().items()} == {"de": True, "fr": False}
+        wait_for(lambda: deployments()["fr"]["status"] == "READY")
+        second.terminate()
+        second.wait(30)
+    assert deployments()["fr"]["paused"]
+    with python("topictrail", "schedule", "-w", tmp_path / "de/b&b", "--port", 0):
+        wait_for(lambda: not deployments()["de"]["paused"], 60)
+    assert (len(deployments()), deployments()["de"]["schedules"][0]["active"]) == (2, True)

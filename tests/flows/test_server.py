@@ -17,5 +17,5 @@ def test_a_temporary_server_records_every_task_and_log_line_before_it_stops(tmp_
     with closing(sqlite3.connect(tmp_path / "home/prefect.db")) as database:
         tasks = database.execute("select state_type, count(*) from task_run group by 1").fetchall()
         logs = [message for (message,) in database.execute("select message from log")]
-    assert tasks == [("COMPLETED", 5)]
+    assert tasks == [("COMPLETED", 6)]
     assert 'themes: "auto" to 2, kept for later runs' in logs

@@ -1,6 +1,7 @@
 """Join a shop's contacts to an audience. They are read for each export, and never stored."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -101,7 +102,9 @@ def _open(selection: Selection, frame: Any, settings: TableSettings) -> Table:
         if len(files) > 1:
             raise InputError(f"{selection.contacts}: give the contacts as one file.")
         named = {key: name for key, name in settings.columns.items() if isinstance(name, str)}
-        return open_table(files[0], CONTACTS, settings.updated({"columns": None}).updated({"columns": named}))
+        return open_table(
+            Path(str(files[0])), CONTACTS, settings.updated({"columns": None}).updated({"columns": named})
+        )
     table = frame_table(as_frame(frame), "The frame of contacts", CONTACTS)
     if "user" not in table.roles:
         raise InputError("The frame of contacts has no column named user_id.")

@@ -8,29 +8,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from topictrail.api.inspection import Inspection
 from topictrail.errors import InputError
+from topictrail.locations import without_passwords
 from topictrail.readers.tables.columns import DOCUMENTS, EVENTS
 from topictrail.readers.tables.table import open_table, sniff
 from topictrail.settings import ShopSettings
 from topictrail.shop.notes import identity_notes, skipped_notes
 from topictrail.shop.pages import Pages
+from topictrail.shop.url_patterns import commonest_shapes, likely_patterns
 from topictrail.workspace.store import Ledger, Tallies
 
-_LIKELY = {
-    "purchase_url": (
-        r"thank[-_]?(?:s|you)|order[-_/]?(?:complete|confirm|receiv|success|placed)|checkout/(?:\w+/)?"
-        r"(?:complete|success|confirm|finish)|receipt|danke|merci"
-    ),
-    "cart_url": r"add[-_]?to[-_]?(?:cart|basket|bag)|(?:cart|basket|bag|warenkorb|panier)/add",
-    "checkout_url": r"checkouts?(?:/(?:shipping|address|payment|information|onepage))?|kasse|caisse",
-    "search_url": r"search|suche|recherche|[?&]q=",
-}
 
-
-def describe(inspection: Inspection, files: list[Path], is_whole: bool, settings: ShopSettings) -> str:
+def describe(inspection: Inspection, first: Path, files: int, is_whole: bool, settings: ShopSettings) -> str:
     sources, rows = inspection.store.sources, inspection.ledger()
     formats, counted, likely = (
         ", ".join(dict.fromkeys(each.format for each in sources if each.batches)),
@@ -38,7 +28,7 @@ def describe(inspection: Inspection, files: list[Path], is_whole: bool, settings
         {},
     )
     lines = [
-        f"Input: {len(files):,} file(s), {formats}"
+        f"Input: {files:,} file(s), {formats}"
         + ("" if is_whole else f". What follows is from the start of {len(sources)} of them"),
         f"Rows: {rows.read:,} read, {rows.kept:,} kept",
         *(f"  {count:>10,}  {reason}" for reason, count in rows.dropped.items()),
@@ -51,7 +41,7 @@ def describe(inspection: Inspection, files: list[Path], is_whole: bool, settings
         weak = counted.by_address - inspection.shop.links.record.first_requests
         by_user, by_address = (count / Ledger.of(sources).kept for count in (counted.by_user_id, weak))
         lines += [
-            f"Time: {min(times):%Y-%m-%d %H:%M} to {max(times):%Y-%m-%d %H:%M} UTC. {_zone(files[0], settings)}",
+            f"Time: {min(times):%Y-%m-%d %H:%M} to {max(times):%Y-%m-%d %H:%M} UTC. {_zone(first, settings)}",
             f"Identity: {by_user:.0%} by user id, {1 - by_user - by_address:z.0%} by cookie or device id, "
             f"{by_address:.0%} by address and browser",
             *(f"  {note}" for note in identity_notes(sources, inspection.shop)),
@@ -60,24 +50,23 @@ def describe(inspection: Inspection, files: list[Path], is_whole: bool, settings
             else "Purchases: none is marked yet, by --purchase-url or by an event's name",
         ]
         pages = Pages.load(inspection.shop.pages).columns("url", "hits").drop_nulls()
-        shapes = pages.group_by(shape=_shape(pl.col("url"))).agg(pl.col("hits").sum())
-        shapes = shapes.sort("hits", "shape", descending=[True, False]).head(12)
+        shapes = commonest_shapes(pages, 12)
         lines += ["Commonest URL shapes:"] * bool(len(shapes))
         lines += [f"  {hits:>10,}  {shape}" for shape, hits in shapes.rows()]
-        likely = _likely_patterns(pages) if any(source.is_log for source in sources) or not counted.purchases else {}
+        likely = likely_patterns(pages) if any(source.is_log for source in sources) or not counted.purchases else {}
     for name, (pattern, hits) in likely.items():
         lines.append(f"Likely {name.removesuffix('_url')} URL: {pattern} (hits: {hits:,})")
     return "\n".join([*lines, "", *_config(likely, unknown if "GA4" not in formats else [], settings)])
 
 
-def describe_documents(files: list[Path], settings: ShopSettings) -> str | None:
+def describe_documents(first: Path, inputs: list[str], settings: ShopSettings) -> str | None:
     """Point to `themes`, if the input is a table of documents and not of events."""
     with suppress(InputError):
-        table = open_table(files[0], DOCUMENTS, settings)
+        table = open_table(first, DOCUMENTS, settings)
         if EVENTS.missing(EVENTS.find(table.header.names, settings.columns)):
             columns = ", ".join(f"{role} from {table.heading(role)!r}" for role in table.roles)
-            command = shlex.join(["topictrail", "themes", *map(str, files[:1])]) + " ..." * (len(files) > 1)
-            return f"Input: {len(files):,} file(s) of documents, with {columns}.\nFind their themes with: {command}"
+            command = shlex.join(["topictrail", "themes", *map(without_passwords, inputs)])
+            return f"Input: documents, with {columns}.\nFind their themes with: {command}"
     return None
 
 
@@ -86,24 +75,6 @@ def _zone(path: Path, settings: ShopSettings) -> str:
     if offsets := sorted(set(re.findall(r"\d\d:\d\d:\d\d(?:\.\d+)? ?([-+]\d\d:?\d\d|Z|UTC)", head))):
         return f"Written with the zone {', '.join(offsets[:4])}."
     return f"Times with no zone are taken as {settings.timezone}."
-
-
-def _shape(url: pl.Expr) -> pl.Expr:
-    """Cut a URL down to two folders and its first parameter, with a star for each folder that looks like an id."""
-    path = url.str.replace(r"\?.*", "").str.replace_all(r"/[^/]*[\d%][^/]*", "/*")
-    return path.str.replace(r"^((?:/[^/]+){2})/.+", "$1/…") + url.str.extract(r"(\?[\w-]+=)").fill_null("")
-
-
-def _likely_patterns(pages: pl.DataFrame) -> dict[str, tuple[str, int]]:
-    likely = {}
-    for setting, pattern in _LIKELY.items():
-        stem = pl.col("url").str.extract(f"(?i)^([^?]*?(?:{pattern})[a-z]*)")
-        escaped = stem.str.replace_all(r"[.?+*()\[\]{}|^$\\]", r"\$0")
-        general = escaped.str.replace_all(r"/[^/]*\d{2}[^/]*/", "/[^/]+/")
-        if len(found := pages.group_by(stem=general).agg(pl.col("hits").sum()).drop_nulls()):
-            best, hits = found.sort("hits", "stem", descending=[True, False]).row(0)
-            likely[setting] = (f"^{best}", hits)
-    return likely
 
 
 def _config(likely: dict[str, tuple[str, int]], unknown_events: list[str], settings: ShopSettings) -> Iterator[str]:

@@ -5,18 +5,23 @@ from pathlib import Path
 import polars as pl
 
 from topictrail.errors import InputError
+from topictrail.readers.remote import Location
 from topictrail.workspace.atomic import replacing
 
 _FORMULA = r"^(\s*[-=+@＝＋－＠]|[\t\r])"
 
 
-def check_target(path: Path, inputs: list[Path] | None = None) -> None:
+def check_target(path: Path, inputs: list[Location] | None = None) -> None:
     """Refuse a file name that cannot or must not be written. Call it before the work, so that a slip costs nothing."""
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"{path}: the name must end in .csv or .parquet.")
+    if path.parts[0].endswith(":"):
+        raise InputError(
+            "Only a local file can be written here. The setting `publish` copies a release's tables elsewhere."
+        )
     if not path.parent.is_dir() or path.is_dir():
         raise InputError(f"{path}: cannot be written. Give a file name in a folder that exists.")
-    if path.resolve() in [given.resolve() for given in inputs or []]:
+    if path.resolve() in [given.resolve() for given in inputs or [] if isinstance(given, Path)]:
         raise InputError(f"{path}: this is an input, and would be overwritten. Choose another name.")
 
 

@@ -12,6 +12,7 @@ from topictrail.campaigns.follow_up import members_refusing_ads
 from topictrail.errors import InputError
 from topictrail.events.identity import spellings
 from topictrail.readers.paths import find_files
+from topictrail.readers.remote import on_disk
 from topictrail.readers.tables.visitor_lists import read_visitors
 from topictrail.report.wording import counted
 from topictrail.settings import TableSettings
@@ -81,8 +82,8 @@ def with_other_ids(ids: pl.Series, release: Release) -> pl.Series:
 def suppression(release: Release, selection: Selection, settings: TableSettings, say: Say) -> Iterator[Filter]:
     """Yield a filter for those on the suppression list, under any of their ids, if there is a list."""
     if selection.suppress:
-        files = find_files([str(selection.suppress)])
-        listed = spellings(id for path in files for id in read_visitors(path, settings) if id)
+        with on_disk(find_files([str(selection.suppress)])) as files:
+            listed = spellings(id for path in files for id in read_visitors(path, settings) if id)
         ids = with_other_ids(pl.Series(listed, dtype=pl.String), release)
         matched = release.scan("scores").filter(_among(ids)).select(pl.len()).collect().item()
         if listed and not matched and not selection.force:

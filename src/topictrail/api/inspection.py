@@ -1,7 +1,7 @@
 """Read input as a run would, or a sample of it, without changing any workspace."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -13,6 +13,7 @@ import polars as pl
 from topictrail.errors import InputError
 from topictrail.events.schema import KINDS
 from topictrail.readers.files import chunks
+from topictrail.readers.remote import Location
 from topictrail.readers.sources import is_side_file
 from topictrail.readers.tables.table import scan_parquet, sniff
 from topictrail.readers.times import TIME
@@ -76,19 +77,22 @@ class Inspection:
 
 
 @contextmanager
-def inspected(files: list[Path], settings: ShopSettings, like: Workspace | None = None) -> Iterator[Inspection]:
+def inspected(files: Sequence[Location], settings: ShopSettings, like: Workspace | None = None) -> Iterator[Inspection]:
     with scratch_store([InputFile(path, "events") for path in files], settings, like) as scratch:
         yield Inspection(scratch.folder, scratch.store, prepare_sessions(*scratch) if scratch.store.batches() else None)
 
 
+def few_of(files: list[Location]) -> list[Location]:
+    return [files[place] for place in np.unique(np.linspace(0, len(files) - 1, _SAMPLED_FILES).round().astype(int))]
+
+
 @contextmanager
 def sampled(files: list[Path], settings: ShopSettings) -> Iterator[tuple[Inspection, bool]]:
-    """Inspect the start of a few of the files. Also yields whether that is all there is."""
-    chosen = [files[place] for place in np.unique(np.linspace(0, len(files) - 1, _SAMPLED_FILES).round().astype(int))]
+    """Inspect the start of some files. Also yields whether that is all that they hold."""
     with tempfile.TemporaryDirectory(prefix="topictrail-") as folder:
         heads = {
-            _head(path, Path(folder, f"{place}-{path.name}"), len(chosen), settings): path
-            for place, path in enumerate(chosen)
+            _head(path, Path(folder, f"{place}-{path.name}"), len(files), settings): path
+            for place, path in enumerate(files)
         }
         try:
             with inspected(list(heads), settings) as inspection:

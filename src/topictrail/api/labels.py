@@ -9,7 +9,7 @@ import polars as pl
 from topictrail.documents.labelling import Labeller
 from topictrail.errors import InputError
 from topictrail.readers.documents import document_rows
-from topictrail.readers.frames import as_file, is_frame
+from topictrail.readers.frames import as_input, is_frame
 from topictrail.readers.paths import named_files
 from topictrail.settings import Changes, DocumentTableSettings
 from topictrail.workspace.release import Release
@@ -33,7 +33,7 @@ def label_files(inputs: Iterable[str | Path], release: Release, changes: Changes
 
 def label_texts(texts: Any, release: Release) -> pl.DataFrame:
     if is_frame(texts):
-        with as_file(texts, "The frame") as path:
+        with as_input(texts, "The frame") as path:
             return label_files([path], release, {})
     labeller, given = Labeller(release), [texts] if isinstance(texts, str) else list(texts)
     labels = labeller.label(labeller.features_of(given or [""]))

@@ -15,7 +15,7 @@ from topictrail.events.identity import stable_hash
 from topictrail.events.schema import PURCHASES
 from topictrail.live.histories import Histories, HistoriesRecord, purchases_of
 from topictrail.prediction.predictor import Predictor
-from topictrail.readers.frames import as_file
+from topictrail.readers.frames import as_input
 from topictrail.readers.times import microseconds
 from topictrail.recommendation.batch import recommend_for
 from topictrail.recommendation.recommender import Recommender, RecommenderRecord
@@ -34,7 +34,7 @@ def recommend(events: Any, workspace: str | Path, top: int = 10) -> pl.DataFrame
 
     The frame has the columns of an event table. Each visitor gets `top` items, as of their last event.
     """
-    with as_file(events, "The frame of events") as path:
+    with as_input(events, "The frame of events") as path:
         return recommend_for_files([path], open_workspace(workspace), top, {})
 
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from topictrail.api.new_events import sessions_in
 from topictrail.prediction.predictor import score_visitors
-from topictrail.readers.frames import as_file
+from topictrail.readers.frames import as_input
 from topictrail.settings import Changes
 from topictrail.upkeep.repair import open_workspace
 from topictrail.workspace.files import scan
@@ -23,7 +23,7 @@ def score_events(events: Any, workspace: str | Path, as_of: datetime | None = No
     Each visitor is scored as of their last event. With `as_of`, all are scored as of then, and later events
     are ignored. A time without a zone is in UTC.
     """
-    with as_file(events, "The frame of events") as path:
+    with as_input(events, "The frame of events") as path:
         return score_files([path], open_workspace(workspace), as_of, {})
 
 

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from topictrail.api.releases import OpenRelease, open_release
-from topictrail.readers.frames import as_file, is_frame
+from topictrail.readers.frames import as_frame, as_input, is_frame
 from topictrail.settings import DocumentSettings, ShopSettings, WorkspaceSettings
+from topictrail.upkeep.repair import open_workspace
+from topictrail.workspace.files import read, rewrite
 
 Inputs = Any
 """A path, glob or frame, or a list of them."""
@@ -16,7 +18,10 @@ Inputs = Any
 def track_intents(
     inputs: Inputs, workspace: str | Path, *, refit: bool = False, force: bool = False, **settings: Any
 ) -> OpenRelease:
-    """Do what `topictrail run` does, and return the latest release. The workspace keeps any `settings`."""
+    """Do what `topictrail run` does, and return the latest release. The workspace keeps any `settings`.
+
+    `orders` and `catalogue` may be frames too. Called in a Prefect flow, it runs as a subflow.
+    """
     return _track(ShopSettings, inputs, workspace, settings, refit=refit, force=force)
 
 
@@ -46,8 +51,21 @@ def _track(
 
     with ExitStack() as stack:
         given = [inputs] if isinstance(inputs, str | Path) or is_frame(inputs) else inputs
-        paths = [stack.enter_context(as_file(each, "The frame")) if is_frame(each) else each for each in given]
+        paths = [stack.enter_context(as_input(each, "The frame")) if is_frame(each) else each for each in given]
+        if is_frame(changes.get("orders")):
+            changes["orders"] = stack.enter_context(as_input(changes["orders"], "The frame of orders"))
+        if is_frame(changes.get("catalogue")):
+            changes["catalogue"] = _kept_catalogue(changes["catalogue"], workspace)
         outcome = launch(kind, paths, workspace, changes, **options)
     for change in outcome.setting_changes:
         print(change)
     return open_release(workspace, int(outcome.release.name))
+
+
+def _kept_catalogue(frame: Any, workspace: str | Path) -> Path:
+    """Keep a catalogue in the workspace, since every later run reads it again."""
+    folder, catalogue = open_workspace(workspace), as_frame(frame)
+    with folder.locked():
+        if not ((path := folder.path / "given-catalogue.parquet").exists() and read(path).equals(catalogue)):
+            rewrite(path, catalogue)
+    return path

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from topictrail.cli import admin, query, run
 from topictrail.errors import InputError
+from topictrail.locations import without_passwords
 from topictrail.settings import describe_problem
 
 _M_ARENA_MAX = -8
@@ -53,7 +54,9 @@ def main() -> None:
         app(sys.argv[1:], exit_on_error=False, print_error=False)
     except CycloptsError as error:
         cause = error.__cause__
-        sys.exit(f"Error: {describe_problem(cause) if isinstance(cause, ValidationError) else error}")
+        sys.exit(
+            without_passwords(f"Error: {describe_problem(cause) if isinstance(cause, ValidationError) else error}")
+        )
     except InputError as error:
         sys.exit(f"Error: {error}")
     except BrokenPipeError:

@@ -1,8 +1,12 @@
 """Commands that look after a workspace between runs."""
 
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Literal
 
 from topictrail.cli.options import DEFAULT_WORKSPACE, WorkspaceOption
+from topictrail.errors import InputError
+from topictrail.locations import is_database
 from topictrail.report.wording import counted, say
 from topictrail.upkeep.repair import open_workspace
 from topictrail.upkeep.rollback import roll_back
@@ -22,6 +26,7 @@ def name(
 
     release = name_topic(open_workspace(workspace), topic, id, name)
     say(f"Named {topic} {id} in release {release.number}.")
+    _update_copy(workspace)
 
 
 def rollback(
@@ -37,6 +42,7 @@ def rollback(
     number, changes, deleted = roll_back(open_workspace(workspace), release, discard)
     listed = [f"Deleted release{'s' * (len(deleted) > 1)} {', '.join(map(str, deleted))}."] * bool(deleted)
     say("\n".join([*changes, f"Release {number} is the latest again.", *listed]))
+    _update_copy(workspace)
 
 
 def forget(*visitors: str, workspace: WorkspaceOption = DEFAULT_WORKSPACE, document: list[str] | None = None) -> None:
@@ -58,3 +64,23 @@ def forget(*visitors: str, workspace: WorkspaceOption = DEFAULT_WORKSPACE, docum
             f"Someone has logged in there as {users}, whose rows stay. If it is the same person, forget that id."
         )
     say(" ".join(lines))
+    _update_copy(workspace)
+
+
+def _update_copy(path: Path) -> None:
+    """Bring any copy of the tables in step with the release that is now the latest."""
+    workspace = open_workspace(path)
+    if not (settings := workspace.kept_settings()) or not settings.publish:
+        return
+    from topictrail.copies.destinations import copy_release
+
+    try:
+        with ExitStack() as stack:
+            if settings.password_block and is_database(settings.publish):
+                from topictrail.flows.launching import kept_password
+
+                stack.enter_context(kept_password(settings.password_block))
+            stack.enter_context(workspace.locked())
+            say(copy_release(workspace, settings.publish))
+    except (InputError, OSError) as error:
+        raise InputError(f"The copy is as it was. The next run brings it up to date. {error}") from None

@@ -4,17 +4,28 @@ from dataclasses import make_dataclass
 from pathlib import Path
 from typing import Annotated, Any, get_origin
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from topictrail.errors import InputError
-from topictrail.settings import Changes, DocumentSettings, Settings, ShopSettings, is_blank, read_config, shown
+from topictrail.settings import (
+    ADVANCED,
+    Changes,
+    DocumentSettings,
+    Settings,
+    ShopSettings,
+    in_order,
+    is_blank,
+    read_config,
+    shown,
+)
 
 DEFAULT_WORKSPACE = Path("topictrail-workspace")
 WorkspaceOption = Annotated[
     Path, Parameter(name=["--workspace", "-w"], help="The folder that holds the state and results.")
 ]
 ConfigOption = Annotated[Path | None, Parameter(help="A TOML file of settings.")]
-_GROUP = 'Settings (the workspace keeps them; "" brings back a default)'
+_GROUP = Group.create_ordered('Settings (the workspace keeps them; "" brings back a default)')
+_ADVANCED = Group.create_ordered("Advanced settings")
 
 
 def _table(_: Any, tokens: Any) -> Any:
@@ -30,13 +41,19 @@ _SHAPES: dict[Any, Any] = {list: (list[str], None), dict: (dict[str, str], _tabl
 def _flags(kind: type[Settings]) -> Any:
     """Make a dataclass with one flag a setting. Values stay text, for the settings' own model to check."""
     fields = []
-    for name, field in kind.model_fields.items():
+    for name in in_order(kind):
+        field = kind.model_fields[name]
         shape, converter = _SHAPES.get(get_origin(field.annotation) or field.annotation, (str, None))
         default = "" if is_blank(field.default) else f" [default: {shown(field.default)}]"
-        parameter = Parameter(help=f"{field.description}{default}", metavar="VALUE", converter=converter)
+        parameter = Parameter(
+            help=f"{field.description}{default}",
+            metavar="VALUE",
+            converter=converter,
+            group=_ADVANCED if name in ADVANCED else _GROUP,
+        )
         fields.append((name, Annotated[shape | None, parameter], None))
     flags = make_dataclass(f"{kind.__name__}Flags", fields, kw_only=True, namespace={"__module__": __name__})
-    return Annotated[flags | None, Parameter(name="*", group=_GROUP, negative_bool="no-", negative=None)]
+    return Annotated[flags | None, Parameter(name="*", negative_bool="no-", negative=None)]
 
 
 ShopFlags, DocumentFlags = _flags(ShopSettings), _flags(DocumentSettings)

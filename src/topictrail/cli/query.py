@@ -11,6 +11,7 @@ from cyclopts import Parameter
 from topictrail.api.selection import Selection
 from topictrail.cli.options import DEFAULT_WORKSPACE, ConfigOption, ShopFlags, WorkspaceOption, named_changes
 from topictrail.readers.paths import find_files
+from topictrail.readers.remote import on_disk
 from topictrail.report.wording import counted, say
 from topictrail.settings import DocumentSettings, ShopSettings
 from topictrail.upkeep.repair import open_workspace
@@ -38,28 +39,34 @@ def inspect(
     """
     from topictrail.api.description import describe, describe_documents
     from topictrail.api.exports import check_target, export
-    from topictrail.api.inspection import Inspection, inspected, sampled
+    from topictrail.api.inspection import Inspection, few_of, inspected, sampled
     from topictrail.shop.notes import skipped_notes
 
     files, like = find_files([input, *more]), open_workspace(workspace) if workspace else None
     kept = like.settings(ShopSettings) if like else ShopSettings()
     chosen = kept.updated(named_changes(ShopSettings, config, settings))
-    if not json and not to and not dropped and (documents := describe_documents(files, chosen)):
-        say(documents)
-        return
     exports = {path: table for path, table in ((to, Inspection.events), (dropped, Inspection.dropped)) if path}
     for path in exports:
         check_target(path, files)
     if not json and not exports:
-        with sampled(files, chosen) as (sample, is_whole):
-            say(describe(sample, files, is_whole, chosen))
+        with on_disk(few_of(files)) as few:
+            if documents := describe_documents(few[0], [input, *more], chosen):
+                say(documents)
+                return
+            with sampled(few, chosen) as (sample, is_whole):
+                say(describe(sample, few[0], len(files), is_whole and len(few) == len(files), chosen))
         return
     with inspected(files, chosen, like) as inspection:
         for path, table in exports.items():
             export(table(inspection), path)
         for note in skipped_notes(inspection.store.sources) if json else ():
             say(note, sys.stderr)
-        say(inspection.ledger().model_dump_json() if json else describe(inspection, files, True, chosen))
+        with on_disk([] if json else files[:1]) as first:
+            say(
+                inspection.ledger().model_dump_json()
+                if json
+                else describe(inspection, first[0], len(files), True, chosen)
+            )
 
 
 def score(

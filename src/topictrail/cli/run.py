@@ -51,7 +51,7 @@ def run(
     """Turn a shop's logs into intents, themes and scores. Run again, it adds what is new.
 
     Args:
-        inputs: Files, folders or globs. Without any, it works on what it has read.
+        inputs: Files, folders, globs, or s3:// or postgresql:// URLs. Without any, it works on what it has read.
         refit: Fit the models again now, and report what moved.
         force: Publish even if orders have vanished or far fewer rows than usual could be read.
     """
@@ -112,7 +112,7 @@ def schedule(
         documents_config: A TOML file of settings for the themes flow.
         documents_cron: When the themes flow runs.
         timezone: The zone of both schedules.
-        port: Of the server, on 127.0.0.1. Not used if PREFECT_API_URL names your own.
+        port: Of the server and the reports, on 127.0.0.1. Of the reports alone, if PREFECT_API_URL names a server.
     """
     from topictrail.flows.deployments import Job, scheduled_inputs, serve_deployments
 

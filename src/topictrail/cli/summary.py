@@ -13,7 +13,7 @@ _MOST_TOPICS = 8
 
 
 def describe_run(outcome: RunOutcome) -> Iterator[str]:
-    path, is_new, setting_changes, _ = outcome
+    path, is_new, setting_changes, _, copied = outcome
     yield from setting_changes
     summary, tables = Release(path).summary, Artifacts.load(path / "artifacts.json").tables
     counts = ", ".join(counted(count, name) for name, count in summary.counts.items())
@@ -33,6 +33,7 @@ def describe_run(outcome: RunOutcome) -> Iterator[str]:
     yield from (f"- {row['change']}" for row in (tables["changes"].rows if is_new else []))
     latest = path.parents[1] / "latest"
     yield f"\nReport: {latest / 'report.html'}\nTables: {latest}"
+    yield from filter(None, [copied])
 
 
 def _intents(summary: ShopSummary, rows: list[dict[str, Any]]) -> Iterator[str]:

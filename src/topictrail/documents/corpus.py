@@ -11,7 +11,8 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 from topictrail.documents.replacements import refuse_unrelated, sample_of_replacements
 from topictrail.errors import InputError
 from topictrail.readers.documents import KEPT, SCHEMA, document_rows
-from topictrail.readers.paths import signature
+from topictrail.readers.paths import signature, still_there
+from topictrail.readers.remote import Location
 from topictrail.settings import DocumentTableSettings, TableSettings
 from topictrail.workspace.atomic import link
 from topictrail.workspace.cache import TaskResult
@@ -29,10 +30,14 @@ _ROWS_IN_A_GROUP = 4096
 
 
 class DocumentFile(NamedTuple):
-    path: str
+    location: Location
     name: str
     """The id of its document, or the stem of its documents' ids."""
     signature: str
+
+    @property
+    def path(self) -> str:
+        return str(self.location)
 
 
 class CorpusRecord(Record):
@@ -57,8 +62,8 @@ class CorpusRecord(Record):
 
     def unchanged_tables(self) -> list[DocumentFile]:
         """Return the tables that are still as they were read, and can be read again for another column."""
-        paths = (Path(path) for path in self.seen if path not in self.owners and Path(path).name not in self.bags)
-        files = (DocumentFile(str(path), path.name, signature(path)) for path in paths if path.is_file())
+        tables = still_there(path for path in self.seen if path not in self.owners and Path(path).name not in self.bags)
+        files = (DocumentFile(table, table.name, signature(table)) for table in tables.values())
         return [file for file in files if self.seen[file.path] == file.signature]
 
     def unread(self, files: list[DocumentFile], settings: DocumentTableSettings) -> list[DocumentFile]:
@@ -84,20 +89,20 @@ def read_documents(
 ) -> CorpusRecord:
     """Add the documents that the workspace has not seen. A known id with other text replaces its document."""
     before, previous = (earlier.record, earlier.path) if earlier else (CorpusRecord(), None)
-    changed = {Path(file.path): file.name for file in before.unread(files, settings)}
+    changed = {file.location: file.name for file in before.unread(files, settings)}
     # Tables that are read again only for another column bring no rows.
     unchanged = (
-        {Path(file.path): file.name for file in before.unchanged_tables()} if before.settings.by != settings.by else {}
+        {file.location: file.name for file in before.unchanged_tables()} if before.settings.by != settings.by else {}
     )
-    again = pl.concat([pl.DataFrame(schema=SCHEMA), *document_rows(unchanged, settings)], how="diagonal")
+    again = pl.concat([pl.DataFrame(schema=SCHEMA), *document_rows(unchanged, settings, out.parent)], how="diagonal")
     bags = list(dict.fromkeys([*before.bags, *(path.name for path in changed if path.name.startswith("docword."))]))
     # Each bag-of-words file counts its documents from 1, so all but the first put their name in front.
     changed |= {path: "" if path.name == bags[0] else f"{path.name}:" for path in changed if path.name in bags}
-    rows = pl.concat([pl.DataFrame(schema=SCHEMA), *document_rows(changed, settings)], how="diagonal")
+    rows = pl.concat([pl.DataFrame(schema=SCHEMA), *document_rows(changed, settings, out.parent)], how="diagonal")
     dropped = Counter(dict(rows["dropped"].drop_nulls().value_counts().rows()))
     if files and len(changed) == len(files) and (rows.is_empty() or dropped.total() > max(len(rows) / 2, 1)):
         cause = f"most rows are dropped ({dropped.most_common(1)[0][0]})" if dropped else "it holds no documents"
-        raise InputError(f"{files[0].path}: {cause}. It needs the columns id and text, or [columns] in a config.")
+        raise InputError(f"{files[0].path}: {cause}. It needs the columns id and text, or their names in `columns`.")
 
     rows = _with_digests(rows.filter(pl.col("dropped").is_null()).drop("dropped"))
     known = (

@@ -11,6 +11,7 @@ import polars as pl
 from topictrail import limits
 from topictrail.errors import InputError
 from topictrail.readers.files import chunks, decoded, whole
+from topictrail.readers.remote import Location, on_disk
 from topictrail.readers.tables.columns import DOCUMENTS, Layout, simplified
 from topictrail.readers.tables.rows import refuse_rounded
 from topictrail.readers.tables.table import open_table
@@ -35,11 +36,21 @@ _TEXT_FILE = re.compile(r"\.(?:txt|text|md|rst)(?:\.(?:gz|bz2|zst|xz))?$", re.IG
 _MOST_TOKENS = 500_000_000
 
 
-def document_rows(files: dict[Path, str], settings: DocumentTableSettings) -> Iterator[pl.DataFrame]:
+def document_rows(
+    files: dict[Location, str], settings: DocumentTableSettings, within: Path | None = None
+) -> Iterator[pl.DataFrame]:
     """Yield rows of `SCHEMA`, with any kept columns.
 
-    `files` gives each file the name that is its id, or the stem of its documents' ids.
+    `files` gives each file the name that is its id, or the stem of its documents' ids. Remote ones are
+    downloaded `within` a folder.
     """
+    with on_disk(files, within) as paths:
+        origins = {str(path): str(file) for path, file in zip(paths, files, strict=True) if path != file}
+        for rows in _rows(dict(zip(paths, files.values(), strict=True)), settings):
+            yield rows.with_columns(pl.col("file", "table").replace(origins))
+
+
+def _rows(files: dict[Path, str], settings: DocumentTableSettings) -> Iterator[pl.DataFrame]:
     texts = []
     for path, name in files.items():
         if path.name.startswith("docword."):

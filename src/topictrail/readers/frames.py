@@ -1,15 +1,18 @@
 """Users' own frames, Polars' or pandas', as input."""
 
-import tempfile
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
+from xxhash import xxh3_128_hexdigest
 
 from topictrail.errors import InputError
+from topictrail.locations import FRAME
+
+_given: list[tuple[str, bytes]] = []
 
 
 def is_frame(data: Any) -> bool:
@@ -25,15 +28,22 @@ def as_frame(data: Any) -> pl.DataFrame:
 
 
 @contextmanager
-def as_file(data: Any, name: str) -> Iterator[Path]:
-    """Write a frame where the readers can take it. `name` stands for it in messages."""
-    frame = as_frame(data)
-    with tempfile.TemporaryDirectory(prefix="topictrail-") as folder:
-        frame.write_parquet(path := Path(folder, "frame"), compression="lz4")
-        try:
-            yield path
-        except InputError as error:
-            raise InputError(str(error).replace(str(path), name)) from None
+def as_input(data: Any, name: str) -> Iterator[str]:
+    """Yield a URL under which the readers find a frame. It depends on the content alone. `name` is for messages."""
+    as_frame(data).rechunk().write_parquet(content := io.BytesIO(), compression="lz4")
+    url = FRAME + xxh3_128_hexdigest(content.getbuffer())[:20]
+    _given.append(entry := (url, content.getvalue()))
+    try:
+        yield url
+    except InputError as error:
+        raise InputError(str(error).replace(url, name)) from None
+    finally:
+        _given.remove(entry)
+
+
+def frame_content(url: str) -> bytes | None:
+    """Return a frame as Parquet, while the call that gave it lasts."""
+    return dict(_given).get(url)
 
 
 def _is_pandas(data: Any) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from topictrail.report.wording import counted
+from topictrail.workspace.policy import BACKTEST_DUE
 from topictrail.workspace.release import Release
 from topictrail.workspace.summary import Topic, TopicChange
 
@@ -49,6 +50,18 @@ def change_sentences(release: Release) -> Iterator[str]:
         yield f"The predictor was tested and trained again, because {reason}."
     elif summary.kind == "shop" and (trained := summary.prediction.trained_as_of.date()) != summary.as_of.date():
         yield f"The predictor stands as it was trained and tested with the data up to {trained}."
+
+
+def news(release: Release) -> list[str]:
+    """Return what someone should be told of a release: refits, and themes that are new."""
+    summary, told = release.summary, []
+    for model, reason in summary.refits.items():
+        if not (model == "predictor" and reason == BACKTEST_DUE.text):
+            told.append(f"The {model} {'was' if model == 'predictor' else 'were'} refitted, because {reason}.")
+    names = dict(release.table("themes").select("theme", "name").rows())
+    if born := summary.since.themes.born if summary.since else []:
+        told.append(f"New themes: {_listed([f'“{names[id]}”' for id in born])}.")
+    return told
 
 
 def choices(release: Release) -> Iterator[ChoiceTable]:

@@ -63,6 +63,7 @@ def publish(workspace: Workspace, draft: Draft, state: State) -> Release:
     started, latest, path = time.perf_counter(), workspace.latest(), workspace.next_release()
     latest = None if latest and latest.damaged_file() else latest
     summary = _stamped(draft.summary, path).replace(since=_since(latest, draft, state) if latest else None)
+    summary = summary.replace(last_input=_last_input(summary, workspace.newest()))
     with new_folder(path) as folder:
         for name, results in draft.tables.items():
             for number, result in enumerate(results):
@@ -100,7 +101,10 @@ def republish(workspace: Workspace) -> Release:
             link(newest.model_path(name), Release(folder).model_path(name))
         state = latest.state.replace(store=newest.state.store, next_ids=newest.state.next_ids, parent=latest.number)
         state.replace(models=state.models | stored).save(folder / "state.json")
-        summary = latest.summary.replace(repeats=latest.summary.repeats or latest.number)
+        summary = latest.summary.replace(
+            repeats=latest.summary.repeats or latest.number,
+            last_input=latest.summary.last_input or latest.summary.published,
+        )
         write_report(workspace, folder, _stamped(summary, path))
     workspace.switch_to(path)
     return Release(path)
@@ -159,6 +163,16 @@ def _name_trends(release: Release) -> None:
 
 def _stamped(summary: Summary, path: Path) -> Summary:
     return summary.replace(release=int(path.name), published=datetime.now(UTC).replace(microsecond=0))
+
+
+def _last_input(summary: Summary, newest: Release | None) -> datetime | None:
+    """A table that is exported again, or overwritten by a later period, is new if it moves the count or the end."""
+    if newest is None or newest.damaged_file():
+        return summary.published
+    before = newest.summary
+    new_rows, old_rows = (each.rows.read - each.rows.dropped.get("repeated", 0) for each in (summary, before))
+    has_moved = new_rows > old_rows or getattr(summary, "as_of", None) != getattr(before, "as_of", None)
+    return summary.published if has_moved else before.last_input or before.published
 
 
 def _since(latest: Release, draft: Draft, state: State) -> Since:

@@ -41,6 +41,16 @@ def trend_sentence(trend: dict[str, Any], unit: str) -> str:
     )
 
 
+def unlinked(text: str) -> str:
+    """Put a word joiner, which does not show, into all that a reader's program would make a link or a mention of."""
+    return re.sub(r"(?i)(:(?=//)|\bwww(?=\.)|@|\](?=\())", "\\1\u2060", text)
+
+
+def markdown(text: str) -> str:
+    """Write text so that Markdown shows it as it is."""
+    return re.sub(r"[\\`*_\[\]<>&#|~!$]", r"\\\g<0>", unlinked(" ".join(text.split())))
+
+
 def say(text: str, file: TextIO | None = None) -> None:
     """Print without control characters: a log's text may hold escape codes, which a terminal would obey."""
     print(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text), file=file, flush=True)

@@ -11,10 +11,10 @@ from topictrail.readers.files import BLOCK_BYTES, BLOCK_LINES, Block, chunks, de
 from topictrail.readers.logs.formats import LogFormat
 from topictrail.readers.logs.recognition import own_format, recognise
 from topictrail.readers.logs.requests import log_rows
-from topictrail.readers.paths import signature
+from topictrail.readers.paths import signature, size
 from topictrail.readers.sources import is_side_file
 from topictrail.settings import ReadSettings, ShopSettings
-from topictrail.shop.parsing import InputFile, ReadResult, is_stored, read_files, reader_hash, store_batch
+from topictrail.shop.parsing import InputFile, ReadResult, is_stored, read_files, readable, reader_hash, store_batch
 from topictrail.workspace.cache import hash_of
 from topictrail.workspace.folder import Workspace
 from topictrail.workspace.store import Member, SeenFile, Source, Store
@@ -34,9 +34,9 @@ def in_bundles(files: list[InputFile], store: Store) -> tuple[list[InputFile], l
     """Return the files to read alone, and bundles of the small ones, if those are many and have not just grown."""
 
     def is_small(file: InputFile) -> bool:
-        stamp = store.seen.get(str(file.path), [signature(file.path)])[0]
-        is_unchanged_or_new = file.role == "events" and stamp == signature(file.path)
-        return is_unchanged_or_new and file.path.stat().st_size <= _SMALL_BYTES and not is_side_file(file.path)
+        stamp = store.seen.get(str(file.location), [signature(file.location)])[0]
+        is_unchanged_or_new = file.role == "events" and stamp == signature(file.location)
+        return is_unchanged_or_new and size(file.location) <= _SMALL_BYTES and not is_side_file(file.path)
 
     small = dict.fromkeys(filter(is_small, files))
     if len(small) < _LEAST_FILES:
@@ -46,11 +46,19 @@ def in_bundles(files: list[InputFile], store: Store) -> tuple[list[InputFile], l
 
 
 def read_alone(files: list[InputFile], workspace: Workspace, store: Store, settings: ShopSettings) -> list[ReadResult]:
-    return [read_files(file, workspace, store, settings) for file in files]
+    with readable(files, workspace) as ready:
+        return [read_files(file, workspace, store, settings) for file in ready]
 
 
 def read_bundle(files: list[InputFile], workspace: Workspace, store: Store, settings: ShopSettings) -> list[ReadResult]:
     """Read the logs that share a format together, a block's worth at a time. What is no log is read alone."""
+    with readable(files, workspace) as ready:
+        return _read_together(ready, workspace, store, settings)
+
+
+def _read_together(
+    files: list[InputFile], workspace: Workspace, store: Store, settings: ShopSettings
+) -> list[ReadResult]:
     results, alone = list[ReadResult](), list[InputFile]()
     for waiting in _blockfuls(files, store, settings, results, alone):
         if settings.log_format and waiting:
@@ -68,7 +76,7 @@ def read_bundle(files: list[InputFile], workspace: Workspace, store: Store, sett
                 alone += [each.file for each in fitting]
             done = {each.file for each in fitting}
             waiting = [each for each in waiting if each.file not in done]
-    return results + read_alone(alone, workspace, store, settings)
+    return results + [read_files(file, workspace, store, settings) for file in alone]
 
 
 def _blockfuls(
@@ -76,24 +84,24 @@ def _blockfuls(
 ) -> Iterator[list[_Text]]:
     """Yield the texts of the files. Those that are `stored` already, or `large` once unpacked, go to those lists."""
     known, reader, digests = store.by_digest(), reader_hash(settings), set[str]()
-    texts, size, lines = list[_Text](), 0, 0
+    texts, length, lines = list[_Text](), 0, 0
     for file in files:
-        stamp, content = signature(file.path), b"".join(chunks(file.path, 16 * _SMALL_BYTES, _SMALL_BYTES))
+        stamp, content = signature(file.location), b"".join(chunks(file.path, 16 * _SMALL_BYTES, _SMALL_BYTES))
         seen = SeenFile(stamp, xxh3_128_hexdigest(content))
         if len(content) == 16 * _SMALL_BYTES or content.count(b"\n") > BLOCK_LINES:
             large.append(file)
         elif seen.digest in digests or (
             seen.digest in known and is_stored(file, seen.digest, known[seen.digest], reader)
         ):
-            stored.append(ReadResult(file.path, seen, None))
+            stored.append(ReadResult(file.location, seen, None))
         else:
             digests.add(seen.digest)
             text = "".join(decoded(file.path, [content], settings.encoding, "replace"))
             texts.append(_Text(file, seen, text.removesuffix("\n") + "\n"))
-            size, lines = size + len(text), lines + text.count("\n")
-        if size > BLOCK_BYTES or lines > BLOCK_LINES:
+            length, lines = length + len(text), lines + text.count("\n")
+        if length > BLOCK_BYTES or lines > BLOCK_LINES:
             yield texts
-            texts, size, lines = [], 0, 0
+            texts, length, lines = [], 0, 0
     yield texts
 
 
@@ -120,7 +128,7 @@ def _store(texts: list[_Text], format: LogFormat, workspace: Workspace, settings
     rows = rows.with_columns(pl.coalesce("dropped", pl.when(is_repeat).then(pl.lit("repeated"))))
     digest, reader = hash_of([each.seen.digest for each in texts]), reader_hash(settings)
     source = Source(
-        name=f"{texts[0].file.path} and {len(texts) - 1:,} more",
+        name=f"{texts[0].file.location} and {len(texts) - 1:,} more",
         role="events",
         format=format.name,
         is_log=True,
@@ -131,8 +139,8 @@ def _store(texts: list[_Text], format: LogFormat, workspace: Workspace, settings
         batches=[store_batch(workspace, hash_of([reader, digest]), rows.clone, "events", settings)],
         modified=int(texts[-1].file.path.stat().st_mtime),
         members=[
-            Member(str(each.file.path), each.seen.digest, int(line))
+            Member(str(each.file.location), each.seen.digest, int(line))
             for each, line in zip(texts, first_lines, strict=True)
         ],
     )
-    return [ReadResult(each.file.path, each.seen, None if place else source) for place, each in enumerate(texts)]
+    return [ReadResult(each.file.location, each.seen, None if place else source) for place, each in enumerate(texts)]

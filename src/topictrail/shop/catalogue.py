@@ -11,6 +11,7 @@ import polars as pl
 from topictrail.errors import InputError
 from topictrail.events.urls import ORIGIN
 from topictrail.readers.distinct import map_distinct
+from topictrail.readers.remote import Location, on_disk
 from topictrail.readers.tables import stock
 from topictrail.readers.tables.columns import CATALOGUE
 from topictrail.readers.tables.table import Table, open_table
@@ -24,9 +25,10 @@ _ID_KEYS = ("id", "sku", "product", "item", "variant", "code")
 _DEEPEST_PATH = 20
 
 
-def read_catalogue(out: Path, path: Path | None, signature: str | None, settings: TableSettings) -> None:
+def read_catalogue(out: Path, path: Location | None, signature: str | None, settings: TableSettings) -> None:
     """Read the catalogue, if there is one. The file's `signature` stands for its content in the cache key."""
-    table = _entries(open_table(path, CATALOGUE, settings)) if path else pl.DataFrame(schema=_SCHEMA)
+    with on_disk([path] if path else [], out.parent) as files:
+        table = _entries(open_table(files[0], CATALOGUE, settings)) if files else pl.DataFrame(schema=_SCHEMA)
     patterns = Catalogue(table).patterns
     if len(patterns) > _MOST_PATTERNS:
         raise InputError(f"{path}: over {_MOST_PATTERNS:,} URL patterns. Plain paths and items have no limit.")

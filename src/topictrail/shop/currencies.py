@@ -73,6 +73,7 @@ def _refusal(lines: pl.DataFrame, currency: str | None) -> str:
     lacking = [name for name in by_use.filter("lacks")["name"] if name != main] or [main]
     return (
         f"The orders are in {', '.join(by_use['name'].head(12))}, and amounts in different currencies cannot be added. "
-        f"Name the one to report in, and what each other is worth in it: --currency {main} "
+        f"Set `currency` to the one to report in, and `rates` to what each other is worth in it (--currency {main} "
         + " ".join(f"--rates.{name} RATE" for name in lacking[:12])
+        + ")."
     )

@@ -1,6 +1,7 @@
 """Reasons to stop a run before it publishes."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 import polars as pl
 
@@ -9,6 +10,7 @@ from topictrail.settings import ShopSettings
 from topictrail.shop.notes import PROXY, is_behind_a_proxy
 from topictrail.shop.parsing import InputFile
 from topictrail.shop.preparation import Shop
+from topictrail.shop.url_patterns import commonest_shapes, likely_patterns
 from topictrail.shop.versions import REPLACED
 from topictrail.workspace.files import read, scan
 from topictrail.workspace.release import Release
@@ -16,8 +18,9 @@ from topictrail.workspace.store import Ledger, Source, Store, Tallies
 
 _ENOUGH_ROWS = 200
 _ENOUGH_EVENTS = 500
+_BATCHES_SEARCHED = 4
 _EXPECTED_PURCHASES = 25
-_OVERRIDE = "Nothing was published. If this is right, run again with --force."
+_OVERRIDE = "Nothing was published. If this is right, run again with `force` (--force)."
 
 
 def refuse_unreadable(sources: Iterable[Source]) -> None:
@@ -31,13 +34,13 @@ def refuse_unreadable(sources: Iterable[Source]) -> None:
                 remedy = "Set `log_format` to the server's format string"
             raise InputError(
                 f"{source.name}: {unreadable:,} of {rows.read:,} rows cannot be read as {source.format}. "
-                f"{remedy}, or leave the file out. `topictrail inspect --dropped FILE` lists them."
+                f"{remedy}, or leave the file out. In a terminal, `topictrail inspect --dropped FILE` lists them."
             )
         if not rows.kept and rows.dropped.get("other event", 0) > rows.read / 2 and source.format != "GA4 export":
             names = list(Tallies.total([source]).unknown_events)[:5]
             raise InputError(
                 f"{source.name}: none of its event names ({', '.join(names)}) is known. "
-                f'Say what they mean in a config, under [event_names], as {names[0]} = "view".'
+                f'Say what they mean in `event_names`, as {names[0]} = "view".'
             )
 
 
@@ -45,20 +48,35 @@ def refuse_empty(files: list[InputFile], store: Store) -> None:
     """Refuse a store that holds no event. After the first run, an empty file is only a quiet day's."""
     if store.batches():
         return
-    where = next((file.path for file in files if file.role == "events"), "The input")
+    where = next((file.location for file in files if file.role == "events"), "The input")
     if not (dropped := Ledger.of(store.of_role("events")).dropped):
         raise InputError(f"{where}: the file is empty, or has only a header. Check the export that wrote it.")
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
-    raise InputError(f"{where}: no row was kept ({reasons}). See `topictrail inspect`.")
+    raise InputError(f"{where}: no row was kept ({reasons}). Check the input, and the settings for reading it.")
 
 
-def refuse_unmatched_pattern(store: Store, settings: ShopSettings) -> None:
+def refuse_unmatched_pattern(store: Store, settings: ShopSettings, folder: Path) -> None:
+    """Refuse a `purchase_url` that matches nothing, and offer URLs from the latest batches in the store's `folder`."""
     sources = store.of_role("events")
-    if settings.purchase_url and not Tallies.total(sources).purchase_urls:
-        raise InputError(
-            f"{sources[0].name}: the purchase pattern {settings.purchase_url!r} matches no URL, here or in any other "
-            "input. `topictrail inspect` suggests likely ones."
-        )
+    if not settings.purchase_url or Tallies.total(sources).purchase_urls:
+        return
+    hits = (
+        scan(batch.path / "events.parquet")
+        .group_by("page")
+        .len("hits")
+        .join(scan(batch.path / "pages.parquet", row_index_name="page").select("page", "url"), on="page")
+        for batch in store.located(folder)[-_BATCHES_SEARCHED:]
+    )
+    pages = pl.concat(hits).drop_nulls().collect()
+    if likely := likely_patterns(pages).get("purchase_url"):
+        remedy = f"A likely one is {likely[0]} ({likely[1]:,} hits)"
+    else:
+        shapes = ", ".join(commonest_shapes(pages, 20)["shape"]) or "none"
+        remedy = f"The commonest kinds of URL are: {shapes}"
+    raise InputError(
+        f"The purchase pattern {settings.purchase_url!r} matches no URL in {sources[0].name} or any other input. "
+        f"Set `purchase_url` to the page that follows an order. {remedy}"
+    )
 
 
 def refuse_collapsed_identity(store: Store, shop: Shop, latest: Release | None) -> None:
@@ -121,8 +139,9 @@ def refuse_collapse(store: Store, orders: int, settings: ShopSettings, latest: R
             f"{where}: {unparsed:.0%} of the new rows cannot be parsed. Has the format changed? {_OVERRIDE}"
         )
     if same_window and not settings.history_days and kept / rows < 0.05 * usual.kept / usual.read:
+        reason = max(total.dropped, key=lambda name: total.dropped[name] - usual.dropped.get(name, 0))
         raise InputError(
-            f"{where}: only {kept:,} of {rows:,} new rows were kept. See `topictrail inspect`. {_OVERRIDE}"
+            f"{where}: only {kept:,} of {rows:,} new rows were kept. Most were dropped as {reason!r}. {_OVERRIDE}"
         )
     purchases_before = Tallies.total(old).purchases
     expected = kept * purchases_before / usual.kept

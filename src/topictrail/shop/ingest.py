@@ -5,9 +5,10 @@ from functools import partial
 from pathlib import Path
 
 from topictrail.errors import InputError
+from topictrail.locations import is_url
 from topictrail.readers.logs.formats import COMBINED
 from topictrail.readers.logs.recognition import OWN_FORMAT
-from topictrail.readers.paths import find_files, signature
+from topictrail.readers.paths import NothingFound, find_files, signature, still_there
 from topictrail.settings import ShopSettings
 from topictrail.shop.bundles import in_bundles, read_alone, read_bundle
 from topictrail.shop.history import with_whole_history, within_history
@@ -32,7 +33,7 @@ def input_files(inputs: list[str], settings: ShopSettings, read_before: Sequence
     for given in settings.orders:
         try:
             orders += find_files([given])
-        except InputError:
+        except NothingFound:
             if given not in read_before:
                 raise
     events = [path for path in find_files(inputs) if path not in orders and str(path) != settings.catalogue]
@@ -47,16 +48,19 @@ def ingest(
     The file of a damaged batch is read again. If it is gone, that is an error, unless `force` gives up its rows.
     """
     known, damaged = _without_damage(with_whole_history(known, workspace.store), workspace)
-    alone, bundles = in_bundles(_needing_reading(files, known, reader_hash(settings)), known)
+    pending, gone = _needing_reading(files, known, reader_hash(settings))
+    alone, bundles = in_bundles(pending, known)
     calls = [partial(read_alone, [file], workspace, known, settings) for file in alone]
     calls += [partial(read_bundle, bundle, workspace, known, settings) for bundle in bundles]
     results = [result for some in run.distribute(read_files, calls) for result in some]
     fresh = [result.source for result in results if result.source]
     _refuse_unused_format(fresh, known, settings)
-    store = _with_results(known, results)
+    store = _with_results(known, results, gone)
     for source in store.sources:
         if source.digest in damaged and not source.reader_hash and not force:
-            remedy = f"Its rows came from {source.name}. Give that file again, or go on without them with --force."
+            remedy = (
+                f"Its rows came from {source.name}. Give that file again, or go on without them with `force` (--force)."
+            )
             raise damage_error(damaged[source.digest], remedy)
     store = _with_stale_in_step(store, fresh, workspace, settings)
     store = within_history(_without_overwritten(store, known, results, workspace), settings.history_days)
@@ -86,26 +90,37 @@ def _refuse_unused_format(fresh: list[Source], known: Store, settings: ShopSetti
     if unfit := [source for source in logs if source.format.startswith(COMBINED.name) or not used_before]:
         raise InputError(
             f"{unfit[0].name}: `log_format` does not fit this log. Copy it again from the server's config, "
-            f'or read the log as {unfit[0].format} with --log-format "".'
+            f"or read the log as {unfit[0].format} by resetting that setting."
         )
 
 
-def _needing_reading(files: list[InputFile], store: Store, reader: str) -> list[InputFile]:
-    """Return new and changed files, and earlier ones that are still there and were read in another way."""
+def _needing_reading(files: list[InputFile], store: Store, reader: str) -> tuple[list[InputFile], set[str]]:
+    """Return new and changed files, and earlier ones that are still there and were read in another way.
+
+    Also returns the names of such earlier ones that have gone.
+    """
     sources = store.by_digest()
     pending = {}
     for file in files:
-        stamp, content = store.seen.get(str(file.path), ("", ""))
-        if stamp != signature(file.path) or (content in sources and sources[content].reader_hash != reader):
-            pending[file.path] = file
-    for name, (stamp, content) in store.seen.items():
-        path, source = Path(name), sources.get(content)
-        if source and source.reader_hash != reader and path.is_file() and stamp == signature(path):
-            pending[path] = InputFile(path, source.role)
-    return list(pending.values())
+        stamp, content = store.seen.get(name := str(file.location), ("", ""))
+        if stamp != signature(file.location) or (content in sources and sources[content].reader_hash != reader):
+            pending[name] = file
+    stale = {
+        name: sources[seen.digest]
+        for name, seen in store.seen.items()
+        if seen.digest in sources and name not in pending
+    }
+    stale = {name: source for name, source in stale.items() if source.reader_hash != reader}
+    there = still_there(stale)
+    pending |= {
+        name: InputFile(file, stale[name].role)
+        for name, file in there.items()
+        if store.seen[name].signature == signature(file)
+    }
+    return list(pending.values()), stale.keys() - there.keys()
 
 
-def _with_results(store: Store, results: list[ReadResult]) -> Store:
+def _with_results(store: Store, results: list[ReadResult], gone: set[str]) -> Store:
     """Add what was read. A file that has grown, or been read again, takes the place of what was known of it."""
     sources = {source.digest: source for source in store.sources}
     this_run = 1 + max((source.run for source in store.sources), default=0)
@@ -129,8 +144,10 @@ def _with_results(store: Store, results: list[ReadResult]) -> Store:
         digest: [old for old in source.earlier if old in grown or old not in fresh][-_EARLIER_DIGESTS:]
         for digest, source in sources.items()
     }
-    seen = {name: entry for name, entry in store.seen.items() if Path(name).exists()}
-    seen |= {str(result.path): result.seen for result in results}
+    seen = {
+        name: entry for name, entry in store.seen.items() if name not in gone and (is_url(name) or Path(name).exists())
+    }
+    seen |= {str(result.location): result.seen for result in results}
     kept = [
         source.replace(earlier=lineage[digest]) for digest, source in sorted(sources.items()) if digest not in grown
     ]

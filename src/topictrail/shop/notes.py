@@ -61,21 +61,21 @@ def release_notes(sources: list[Source], shop: Shop, has_intents: bool, settings
     yield from identity_notes(sources, shop)
     yield from skipped_notes(sources)
     if not orders.orders:
-        remedy = "Name the purchase event under [event_names]"
+        remedy = "Name the purchase event in `event_names`"
         if any(source.is_log for source in sources):
-            remedy = "Set --purchase-url to the confirmation page"
+            remedy = "Set `purchase_url` to the confirmation page"
         yield f"There are no intents, because they follow buyers' journeys and no order was found. {remedy}."
     elif not has_intents:
         yield "There are no intents yet: buyers have seen too few pages before their orders."
     if orders.orders and not orders.with_category and settings.orders:
-        yield "The orders files gave no category, so none is predicted. Name its column with --columns.category HEADER."
+        yield "The orders files gave no category, so none is predicted. Name its column in `columns`, under category."
     elif orders.orders and not orders.with_category:
         yield (
-            "No order has a category, so none is predicted. Give --orders, --catalogue, "
-            "or a group named category in --purchase-url."
+            "No order has a category, so none is predicted. Give `orders`, a `catalogue`, "
+            "or a group named category in `purchase_url`."
         )
     if orders.filed > orders.unmatched and not orders.ledger.reported.revenue:
-        yield "The orders files gave no amounts. If they have them, name their column with --columns.revenue HEADER."
+        yield "The orders files gave no amounts. If they have them, name their column in `columns`, under revenue."
     if orders.unmatched:
         yield (
             f"{orders.unmatched:,} of the {orders.filed:,} orders in the orders files match no visit. "

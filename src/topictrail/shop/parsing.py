@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from topictrail.events.normaliser import normalise
 from topictrail.events.purchases import filed_lines
 from topictrail.readers.files import chunks
 from topictrail.readers.paths import signature
+from topictrail.readers.remote import Location, on_disk
 from topictrail.readers.sources import OpenFile, Piece, open_events, open_orders
 from topictrail.readers.times import are_local
 from topictrail.settings import ReadSettings, ShopSettings
@@ -29,15 +31,28 @@ from topictrail.workspace.store import Batch, Role, SeenFile, Source, Store, Tal
 
 
 class InputFile(NamedTuple):
-    path: Path
+    location: Location
     role: Role
+    copy: Path | None = None
+    """Of a remote file, while it is being read."""
+
+    @property
+    def path(self) -> Path:
+        return self.copy or Path(str(self.location))
 
     def open(self, settings: ReadSettings, content: Iterator[bytes] | None = None) -> OpenFile:
         return open_orders(self.path, settings) if self.role == "orders" else open_events(self.path, settings, content)
 
 
+@contextmanager
+def readable(files: list[InputFile], workspace: Workspace) -> Iterator[list[InputFile]]:
+    """Download any remote files into the workspace, which is private, and is cleaned up after a kill."""
+    with on_disk((file.location for file in files), workspace.cache) as paths:
+        yield [file._replace(copy=path) for file, path in zip(files, paths, strict=True)]
+
+
 class ReadResult(NamedTuple):
-    path: Path
+    location: Location
     seen: SeenFile
     source: Source | None
     """None if this content had been read already."""
@@ -80,11 +95,11 @@ def reader_hash(settings: ShopSettings) -> str:
 
 def read_files(file: InputFile, workspace: Workspace, store: Store, settings: ShopSettings) -> ReadResult:
     """Parse a new or changed file into the workspace's store."""
-    stamp, modified, reader = signature(file.path), int(file.path.stat().st_mtime), reader_hash(settings)
+    stamp, modified, reader = signature(file.location), int(file.path.stat().st_mtime), reader_hash(settings)
     lengths = {source.length for source in store.sources}
     content, parsed = _Digest.of(file.path, lengths), _Digest(lengths)
     if (known := store.by_digest().get(content.so_far)) and is_stored(file, content.so_far, known, reader):
-        return ReadResult(file.path, SeenFile(stamp, content.so_far), None)
+        return ReadResult(file.location, SeenFile(stamp, content.so_far), None)
     opened = file.open(settings, parsed.following(file.path))
 
     def jobs() -> Iterator[Callable[[], Batch]]:
@@ -99,12 +114,12 @@ def read_files(file: InputFile, workspace: Workspace, store: Store, settings: Sh
         _refuse_junk(file.path, batches)
     if opened.is_log:
         content = parsed
-    elif signature(file.path) != stamp and content.so_far not in _Digest.of(file.path, {content.length}).prefixes:
+    elif signature(file.location) != stamp and content.so_far not in _Digest.of(file.path, {content.length}).prefixes:
         # A table is read in several passes, which have seen different files. Flows try an OSError again.
         raise OSError(f"{file.path}: it was rewritten while it was being read. Run again.")
     grown_from = [source for source in store.sources if source.digest in content.prefixes]
     source = Source(
-        name=str(file.path),
+        name=str(file.location),
         role=file.role,
         format=opened.format,
         is_log=opened.is_log,
@@ -116,7 +131,7 @@ def read_files(file: InputFile, workspace: Workspace, store: Store, settings: Sh
         modified=modified,
         earlier=[old for source in grown_from for old in (*source.earlier, source.digest) if old != content.so_far],
     )
-    return ReadResult(file.path, SeenFile(stamp, content.so_far), source)
+    return ReadResult(file.location, SeenFile(stamp, content.so_far), source)
 
 
 def tables_of(rows: pl.DataFrame, role: Role, settings: ReadSettings, key: bytes) -> tuple[Tables, Tallies]:
@@ -131,7 +146,7 @@ def is_stored(file: InputFile, digest: str, known: Source, reader: str) -> bool:
     """Say whether the store holds this content as it would be read now. `known` is it, or has grown from it."""
     if known.members:
         return known.reader_hash == reader
-    if not known.is_log and known.name == str(file.path) and (known.overwritten or known.digest != digest):
+    if not known.is_log and known.name == str(file.location) and (known.overwritten or known.digest != digest):
         return False  # A table has been put back as it once was.
     return known.digest != digest or known.reader_hash == reader
 

@@ -9,9 +9,10 @@ import polars as pl
 
 from topictrail.errors import InputError
 from topictrail.events.identity import without_stand_ins
+from topictrail.readers.paths import still_there
 from topictrail.readers.times import in_other_zone
 from topictrail.settings import ReadSettings
-from topictrail.shop.parsing import InputFile, tables_of
+from topictrail.shop.parsing import InputFile, readable, tables_of
 from topictrail.workspace.batches import Tables, read_batch, revised_batch, without_rows
 from topictrail.workspace.cache import hash_of
 from topictrail.workspace.folder import Workspace
@@ -70,9 +71,10 @@ def _read_as(fresh: Source, settings: ReadSettings, workspace: Workspace) -> dic
         parts = [_content(read_batch(workspace.store / batch.key)) for batch in fresh.batches]
     else:
         parts = []
-        with suppress(InputError):  # Then it is no copy of what they could read.
-            files = (InputFile(Path(name), fresh.role) for name in [m.name for m in fresh.members] or [fresh.name])
-            pieces = (piece for file in files for piece in file.open(settings).pieces)
+        names = [member.name for member in fresh.members] or [fresh.name]
+        files = [InputFile(file, fresh.role) for file in still_there(names).values()]
+        with readable(files, workspace) as ready, suppress(InputError):  # Then it is no copy of what they could read.
+            pieces = (piece for file in ready for piece in file.open(settings).pieces)
             parts = [_content(tables_of(piece(), fresh.role, settings, workspace.key)[0]) for piece in pieces]
     return (
         {name: pl.concat(part[name] for part in parts).group_by(pl.all()).len() for name in parts[0]} if parts else {}

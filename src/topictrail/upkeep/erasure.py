@@ -101,7 +101,8 @@ def finish_erasure(workspace: Workspace, republishing: bool = True) -> Erased:
     if republishing and not workspace.published().damaged_file():
         republish(workspace)  # So that whoever copies each new release gets the clean tables.
     workspace.prune(settings.keep_releases)
-    workspace.write(workspace.read(Forgotten).replace(is_unfinished=False))
+    record = workspace.read(Forgotten)
+    workspace.write(record.replace(is_unfinished=False, erasures=record.erasures + 1))
     return erased
 
 
@@ -124,8 +125,8 @@ def _refuse_damaged_rows(workspace: Workspace) -> None:
 
 
 def _remember(workspace: Workspace, fingerprints: set[str]) -> None:
-    known = workspace.read(Forgotten).fingerprints
-    workspace.write(Forgotten(fingerprints=sorted({*known, *fingerprints}), is_unfinished=True))
+    record = workspace.read(Forgotten)
+    workspace.write(record.replace(fingerprints=sorted({*record.fingerprints, *fingerprints}), is_unfinished=True))
 
 
 def _delete_unreadable(workspace: Workspace, thorough: bool) -> None:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from topictrail.errors import InputError
-from topictrail.settings import describe_changes
+from topictrail.settings import DeliverySettings, describe_changes
 from topictrail.workspace.atomic import remove
 from topictrail.workspace.damage import damage_error
 from topictrail.workspace.folder import Workspace
@@ -34,7 +34,10 @@ def roll_back(workspace: Workspace, number: int | None, discard: bool) -> Rollba
         target, settings = releases[number], releases[number].state.settings
         if damaged := target.damaged_file():
             raise damage_error(damaged, "Choose another release.")
-        changes = describe_changes(workspace.kept_settings() or settings, settings)
+        current = workspace.kept_settings() or settings
+        # Where results go, and who is told, is no part of the results.
+        settings = settings.model_copy(update=dict(current.part(DeliverySettings)))
+        changes = describe_changes(current, settings)
         workspace.keep(settings)
         workspace.switch_to(target.path)
         deleted = [each for each in releases if each > number and discard]

@@ -21,7 +21,7 @@ _REMEDIES = {
     "schedule.json": "Delete it, and give `schedule` its inputs again.",
     "state.json": "Restore it from a backup. Or delete its folder, and run again on the files that this release read.",
 }
-_REBUILT = "Delete it, and `topictrail run` (or `themes`) rebuilds it."
+_REBUILT = "Delete it, and the next run rebuilds it."
 
 
 def damage_error(path: Path, remedy: str | None = None) -> DamageError:

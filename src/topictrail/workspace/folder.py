@@ -35,6 +35,7 @@ from topictrail.workspace.release import Release
 
 Stored = TypeVar("Stored", bound=Record)
 _SECONDS_TO_AWAIT_A_MIGRATION = 600
+_SCHEDULE_LOCK = "schedule.lock"
 _OWN_NAMES = ("store", "cache", "releases", "latest", "settings.json")
 
 
@@ -49,6 +50,8 @@ class KeptSettings(Record):
 
 class Schedule(Record):
     inputs: list[str] = []
+    address: str | None = None
+    """Where it serves the reports."""
 
 
 class Names(Record):
@@ -58,6 +61,8 @@ class Names(Record):
 
 class Forgotten(Record):
     fingerprints: list[str] = []
+    erasures: int = 0
+    """How many have been finished. One that takes only the old texts of replaced documents adds no fingerprint."""
     is_unfinished: bool = False
     """Set before an erasure changes anything, and cleared when it has changed everything."""
 
@@ -90,7 +95,16 @@ _FILES: dict[type[Record], str] = {
     Forgotten: "forgotten.json",
     InUse: "latest.json",
 }
-_OURS = {*_OWN_NAMES, *_FILES.values(), "lock", "live", "campaigns", "simulated"}
+_OURS = {
+    *_OWN_NAMES,
+    *_FILES.values(),
+    "lock",
+    "live",
+    "campaigns",
+    "simulated",
+    "given-catalogue.parquet",
+    _SCHEDULE_LOCK,
+}
 
 
 @dataclass(frozen=True)
@@ -144,8 +158,25 @@ class Workspace:
         return self.path / "live"
 
     @property
+    def schedule_lock(self) -> FileLock:
+        """Held for as long as `schedule` serves this workspace."""
+        return FileLock(self.path / _SCHEDULE_LOCK)
+
+    @property
+    def is_scheduled(self) -> bool:
+        with suppress(Timeout, PermissionError):
+            if (self.path / _SCHEDULE_LOCK).exists():
+                self.schedule_lock.acquire(timeout=0).lock.release()
+            return False
+        return True
+
+    @property
     def key(self) -> bytes:
         return bytes.fromhex(self.read(Marker).key)
+
+    def token(self, purpose: str) -> str:
+        """Return a name for this workspace that cannot be guessed, and tells nothing of its key."""
+        return ForgottenIds([], self.key).marks([purpose], "token:")[0]
 
     def read(self, kind: type[Stored]) -> Stored:
         """Return one of the workspace's own records, or an empty one if it has not been written."""
@@ -203,7 +234,7 @@ class Workspace:
             return None
         release = next((each for each in releases if each.number == number), releases[-1])
         if kind and (actual := release.state.settings.kind) != kind:
-            raise InputError(f"{self.path}: this is a {actual} workspace. Choose another with --workspace.")
+            raise InputError(f"{self.path}: this is a {actual} workspace. Choose another `workspace`.")
         return release
 
     def published(self, kind: WorkspaceKind | None = None) -> Release:
@@ -280,7 +311,8 @@ class Workspace:
         own = [path for path in self.path.iterdir() if path.name in _OURS and not path.is_symlink()]
         for path in [*own, *[self.path] * self.is_alone]:
             with suppress(PermissionError):  # It is another user's, who shares it on purpose.
-                path.chmod(path.stat().st_mode & 0o700)
+                if (mode := path.stat().st_mode) & 0o077:
+                    path.chmod(mode & 0o700)
 
     def _migrate(self) -> None:
         try:

@@ -21,6 +21,7 @@ class Reason:
 
 
 FIRST_FIT = Reason("data", "this is the first run")
+BACKTEST_DUE = Reason("upkeep", "the backtest was due")
 
 
 @dataclass(frozen=True)
@@ -65,4 +66,4 @@ def refit_reason(drift: Drift) -> Reason | None:
             return Reason("data", f"stored {name} were corrected or removed")
     if drift.new_intents:
         return Reason("data", "the intents changed")
-    return Reason("upkeep", "the backtest was due") if drift.backtest_due else None
+    return BACKTEST_DUE if drift.backtest_due else None

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import polars as pl
 
 from topictrail.errors import InputError
+from topictrail.locations import FRAME, is_url
 from topictrail.settings import DocumentSettings, ShopSettings
 from topictrail.workspace.cache import RECORD_FILE, TaskResult
 from topictrail.workspace.damage import damage_error, damaged_file, is_whole
@@ -61,7 +62,11 @@ class State(Record):
 
     @property
     def remaining_inputs(self) -> list[str]:
-        return [name for name in self.inputs if has_magic(name) or Path(name).exists()]
+        return [
+            name
+            for name in self.inputs
+            if not name.startswith(FRAME) and (is_url(name) or has_magic(name) or Path(name).exists())
+        ]
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,7 @@ class RunOutcome(NamedTuple):
     is_new: bool
     setting_changes: list[str]
     tasks: int  # how many Prefect ran
+    copied: str | None = None  # what became of the copy, in a sentence
 
 
 @dataclass(frozen=True)

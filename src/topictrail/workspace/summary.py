@@ -172,6 +172,8 @@ class Summary(Record):
     format: int = FORMAT
     release: int = 0
     published: datetime | None = None
+    last_input: datetime | None = omitted()
+    """When a run last found new rows."""
     rows: Ledger
     themes: int
     choices: dict[str, Choice | None]

@@ -70,7 +70,7 @@ class Layout:
 def refuse_unknown_roles(chosen: Mapping[str, str | int], layouts: Sequence[Layout], advice: str = "") -> None:
     """Refuse a key of the setting `columns` that would do nothing."""
     for key in (key for key in chosen if not any(layout.role(key) for layout in layouts)):
-        raise InputError(f'`columns`: nothing is read as {key!r}. Take it out with --columns.{key} "".{advice}')
+        raise InputError(f'`columns`: nothing is read as {key!r}. Take that key out (--columns.{key} "").{advice}')
 
 
 _TIME = (

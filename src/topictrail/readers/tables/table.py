@@ -230,7 +230,7 @@ def _header(path: Path, candidates: Sequence[Rows], layout: Layout, settings: Ta
         lacking, example = " or ".join(missing[0].split()[:4]), missing[0].split()[0]
         raise InputError(
             f"{path}: cannot be read as {layout.description}, since no column holds the {lacking}. "
-            f'Name it in a config, under [columns], as {example} = "its header" or {example} = its position.'
+            f'Name it in the setting `columns`, as {example} = "its header" or {example} = its position.'
         )
     return header
 
