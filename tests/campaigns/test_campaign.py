@@ -76,7 +76,7 @@ def test_a_campaign_is_measured_through_logins_history_rollback_and_erasure(own_
     assert measure(own_shop, NAME, days=9)["holdout"]["buyers"] == 40
     page, artifacts = ((release.path / name).read_text("utf-8") for name in ("report.html", "artifacts.json"))
     assert ("&lt;b&gt;Spring" in page, result["verdict"] in page, NAME in page) == (True, True, False)
-    assert json.loads(artifacts)["tables"]["campaigns"]["rows"][0]["verdict"] == result["verdict"]
+    assert json.loads(artifacts)["tables"]["campaigns"]["rows"][0]["campaign"].endswith(result["verdict"])
 
     track_intents([], own_shop, history_days=None)
     assert measure(own_shop, NAME)["treated"] == groups["treated"]

@@ -188,7 +188,7 @@ def test_a_late_date_settles_day_and_month_for_the_whole_file(read):
         ([HEADER, "9.00720E+15,2026-03-03,view"], "line 2: a spreadsheet has rounded"),
         ([HEADER, 'a,2026-03-03,view,"unclosed', "b,2026-03-03,view"], "line 2: a quoted field"),
         ([HEADER, "a,2026-03-03,ansicht"], "event names .ansicht.*event_names"),
-        (["who,timestamp,event", "a,2026-03-03,view"], r"no column holds the user.*\[columns\]"),
+        (["who,timestamp,event", "a,2026-03-03,view"], r"no column holds the user.*`columns`"),
     ],
 )
 def test_what_cannot_be_read_safely_is_refused_with_the_remedy(read, rows, message):

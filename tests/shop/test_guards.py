@@ -7,7 +7,7 @@ from topictrail import InputError, open_release, track_intents
 
 def test_vanished_orders_and_a_collapsed_parse_rate_stop_the_run(own_shop, events, tmp_path):
     quiet = save(later(events).filter(pl.col("event") != "purchase"), tmp_path / "quiet.parquet")
-    with pytest.raises(InputError, match=r"quiet\.parquet: no orders in .* --force"):
+    with pytest.raises(InputError, match=r"quiet\.parquet: no orders in .*--force"):
         track_intents(quiet, own_shop)
     with pytest.raises(InputError, match=r"changed\.log: 40% of the new rows cannot be parsed"):
         track_intents(write(tmp_path / "changed.log", *[line("10:00", "/a")] * 180, *["new format"] * 120), own_shop)
@@ -17,7 +17,7 @@ def test_vanished_orders_and_a_collapsed_parse_rate_stop_the_run(own_shop, event
 
 def test_collapsed_identity_stops_the_run(server, events, tmp_path):
     lines = [line(f"{n // 60:02}:{n % 60:02}", f"/p/{n}", f"10.0.0.{n % 3}") for n in range(600)]
-    with pytest.raises(InputError, match=r"proxied\.log: one address .* X-Forwarded-For .* --force"):
+    with pytest.raises(InputError, match=r"proxied\.log: one address .* X-Forwarded-For .*--force"):
         track_intents(write(tmp_path / "proxied.log", *lines), tmp_path / "a")
     with pytest.raises(InputError, match="orders, so identity has collapsed"):
         track_intents(save(events.with_columns(user_id=pl.lit("de")), tmp_path / "e.parquet"), tmp_path / "b")

@@ -79,7 +79,7 @@ def test_a_damaged_model_is_fitted_again_and_damage_inside_a_table_is_found(shop
     [
         ("workspace.json", "start a new workspace"),
         ("latest/state.json", "delete its folder"),
-        ("latest/scores.parquet", "`topictrail run`"),
+        ("latest/scores.parquet", "the next run rebuilds it"),
     ],
 )
 def test_the_rest_is_named_with_its_remedy(own_shop, tmp_path, name, remedy):

@@ -57,8 +57,10 @@ def describe_artifacts(release: Release) -> Artifacts:
         trends = release.table("trends").select("kind", "name", pl.col("before", "after").round(4), "start", "end")
         tables["trends"] = ("Shares that rose or fell", trends.head(_MOST_TRENDS).cast({pl.Date: pl.String}).to_dicts())
     if release.summary.kind == "shop" and release.shop.intents:
+        # Releases from before sessions had intents do not count them.
+        sessions = pl.selectors.by_name("sessions", require_all=False)
         intents = _largest_first(release, "intent").select(
-            "intent", "name", "sessions", "orders", pl.col("revenue").round(2)
+            "intent", "name", sessions, "orders", pl.col("revenue").round(2)
         )
         tables["intents"] = ("Intents, and what they brought", intents.to_dicts())
         title, picture = "Intent shares by step", base64.b64encode(Chart(intent_steps(release)).png()).decode()
