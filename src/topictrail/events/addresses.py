@@ -48,7 +48,14 @@ def _first(chains: pl.Series) -> pl.Series:
     # Without brackets, a port shows only as a ninth group, or as one too long for IPv6.
     port = r"^\[(.*)\](?::\d+)?$|^([\d.]+):\d+$|^((?:\w+:){7}\w+):\d+$|^(.*:\w+):\d{5}$"
     bare = pl.element().str.replace(port, "$1$2$3$4").str.replace(r"^::ffff:(\d+\.)", "$1")
-    words = chains.str.to_lowercase().str.extract_all(r'[^\s,;="+\\]+')
+    # Most are one bare address, which needs no picking apart.
+    is_bare = chains.str.contains(_ADDRESS) & ~chains.str.contains(r":\d{5}$")
+    words = chains.filter(~is_bare).str.to_lowercase().str.extract_all(r'[^\s,;="+\\]+')
     addresses = words.list.eval(bare).list.filter(pl.element().str.contains(_ADDRESS))
-    public = addresses.list.filter(~is_private(pl.element()))
-    return pl.DataFrame({"public": public.list.first(), "any": addresses.list.first()}).to_struct()
+    public, others = addresses.list.filter(~is_private(pl.element())), (~is_bare).arg_true()
+    return pl.DataFrame(
+        {
+            "public": chains.set(chains.str.contains(_PRIVATE), None).scatter(others, public.list.first()),
+            "any": chains.clone().scatter(others, addresses.list.first()),
+        }
+    ).to_struct()

@@ -108,7 +108,7 @@ def event_channels(events: pl.DataFrame, urls: pl.Series) -> pl.Series:
 def with_redirects(requests: pl.DataFrame) -> pl.DataFrame:
     """Note on each request the campaign link that its browser was `redirected_from` a moment before."""
     client = ["address", "forwarded", "agent"]
-    links = requests.lazy().filter(reason="redirect").filter(pl.col("url").str.contains(_TAGGED)).collect()
+    links = requests.filter(reason="redirect").filter(pl.col("url").str.contains(_TAGGED))
     if links.is_empty():
         return requests
     links, every = (
@@ -197,4 +197,4 @@ def _sites_within_visits(events: pl.DataFrame) -> set[str]:
 
 
 def _hosts(urls: pl.Series) -> pl.Series:
-    return urls.str.extract(_HOST).str.to_lowercase()
+    return urls.set(~urls.str.contains("//", literal=True), None).str.extract(_HOST).str.to_lowercase()

@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from datetime import timedelta
 
 import polars as pl
+import polars_hash
 from xxhash import xxh3_64_intdigest
 
 from topictrail.events.addresses import client_addresses
-from topictrail.readers.distinct import map_distinct
+from topictrail.events.blake2 import keyed_digests
+from topictrail.readers.distinct import map_distinct, on_distinct
 
 _VISITOR_COOKIES = {
     "visitor_?id|vid": "a shop's own",
@@ -42,7 +44,7 @@ def hash_of_id(text: str) -> int:
 
 def stable_hash(texts: pl.Series) -> pl.Series:
     """Hash texts to 64 bits. Unlike Polars' own hash, it is the same in every version, so it can be stored."""
-    return map_distinct(texts, hash_of_id, pl.UInt64)
+    return texts.to_frame().select(polars_hash.col(texts.name).nchash.xxh3_64()).to_series()
 
 
 def as_exported(id: str) -> str:
@@ -80,11 +82,12 @@ def with_cookies(requests: pl.DataFrame, cookie: str | None) -> pl.DataFrame:
     The next best that it has is its `other_cookie`.
     """
     alone = {name.removeprefix("cookie_"): pl.col(name) for name in requests.columns if name.startswith("cookie_")}
-    header = requests["cookies"].fill_null(requests["extra"]).str.replace_all('":"', "=", literal=True)
+    header = requests["cookies"].fill_null(requests["extra"])
+    header = header.str.replace_all('":"', "=", literal=True)
     values = []
     for name in [re.sub(r"\\?\W", "[^=]", re.escape(cookie))] if cookie else _VISITOR_COOKIES:
         values += [value for logged, value in alone.items() if re.fullmatch(name, logged, re.IGNORECASE)]
-        if header.str.contains(key := rf'(?i)(?:^|[;" +]|%20)(?:{name})=').any():
+        if header.count() and header.str.contains(key := rf'(?i)(?:^|[;" +]|%20)(?:{name})=').any():
             values.append(pl.lit(header.str.extract(rf'{key}(?:\\?"|\\x22|%22)?([^;" \\]+)')))
     values.append(pl.col("device"))
     if not cookie:
@@ -106,17 +109,9 @@ def with_pseudonyms(requests: pl.DataFrame, key: bytes) -> pl.DataFrame:
     agents = requests["agent"].fill_null("")
     agents = map_distinct(agents, lambda agent: hashlib.sha256(agent.encode()).hexdigest()[:16], pl.String)
     requests = _without_shared(requests.with_columns(client=requests["address"] + agents), "device", pl.col("client"))
-    keyed = hashlib.blake2s(key=key, digest_size=8)
-
-    def pseudonym(client: str) -> str:
-        digest = keyed.copy()
-        digest.update(client.encode())
-        return digest.hexdigest()
-
     has_cookie = requests["device"].is_not_null()
-    hashed = map_distinct(
-        requests["client"].set(has_cookie & ~requests["shows_cookie_first"], None), pseudonym, pl.String
-    )
+    clients = requests["client"].set(has_cookie & ~requests["shows_cookie_first"], None)
+    hashed = on_distinct(clients, lambda distinct: keyed_digests(distinct, key))
     requests = requests.with_columns(
         has_cookie=has_cookie, pseudonym=hashed, device=requests["device"].fill_null(hashed)
     )

@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import polars as pl
 from crawlerdetect import CrawlerDetect
 
@@ -37,7 +38,7 @@ def normalise(rows: pl.DataFrame, settings: ReadSettings, key: bytes) -> tuple[E
     too_long = pl.col("url").str.len_bytes() > limits.URL_BYTES
     distinct, codes = factorise(rows.select(pl.when(~too_long).then("url")).to_series())
     by_url = _classify_urls(distinct, settings, is_log)
-    rows = rows.with_columns(by_url.select("marked", "unwanted")[codes.fill_null(len(distinct))].get_columns())
+    rows = rows.with_columns(by_url.drop("raw", "local")[codes.fill_null(len(distinct))].get_columns())
     rows = rows.with_columns(url_number=codes, crawler=map_distinct(rows["agent"], _is_crawler, pl.Boolean))
     rows = rows.with_columns(reason=pl.coalesce("dropped", _drop_reason(is_log, too_long, settings)))
     dropped = rows.filter(pl.col("reason").is_not_null())
@@ -120,7 +121,12 @@ def _classify_urls(distinct: pl.Series, settings: ReadSettings, is_log: bool) ->
     )  # fmt: skip
     distinct = distinct.extend_constant(None, 1)
     frame = pl.LazyFrame({"raw": distinct, "local": urls.local_part(distinct)})
-    return frame.with_columns(marked=pl.coalesce(*marks, pl.lit(None, pl.String)), unwanted=unwanted).collect()
+    return frame.with_columns(
+        marked=pl.coalesce(*marks, pl.lit(None, pl.String)),
+        unwanted=unwanted,
+        is_pixel=raw.str.contains(urls.PIXEL),
+        has_failed=raw.str.contains(urls.FAILED_PAYMENT),
+    ).collect()
 
 
 def _drop_reason(is_log: bool, url_too_long: pl.Expr, settings: ReadSettings) -> pl.Expr:
@@ -134,19 +140,16 @@ def _drop_reason(is_log: bool, url_too_long: pl.Expr, settings: ReadSettings) ->
         (pl.col("crawler") & ~event.is_in(["purchase", "refund"]), "crawler"),
         (unwanted == "ignored URL", "ignored URL"),
     ]
-    reasons = [pl.when(failed).then(pl.lit(reason)) for failed, reason in checks]
     ids = ("user", "device", "address", "forwarded") if is_log else ("user", "device")
     anonymous = pl.when(pl.all_horizontal(pl.col(ids).is_null())).then(pl.lit("anonymous"))
-    return pl.coalesce(*reasons, _no_page_view_reason(settings) if is_log else no_sale_reason(), anonymous)
+    return pl.coalesce(_first_failed(checks), _no_page_view_reason(settings) if is_log else no_sale_reason(), anonymous)
 
 
 def _no_page_view_reason(settings: ReadSettings) -> pl.Expr:
     marked, unwanted = pl.col("marked").is_not_null(), pl.col("unwanted")
     status, method, content = pl.col("status"), pl.col("method"), pl.col("content_type")
     # A marked request is often a POST, a pixel or a call. But `--purchase-url checkout` is not meant for checkout.css.
-    is_call = (method != "GET").fill_null(False) | pl.col("url").str.contains(
-        r"(?i)^[^?]*(?:\.gif|\.json|/add\.js)(?:\?|$)"
-    )
+    is_call = (method != "GET").fill_null(False) | pl.col("is_pixel")
     # A platform's thank-you page redirects when there is no order to show.
     may_redirect = marked & ((pl.col("marked") != "purchase") | bool(settings.purchase_url))
     checks = [
@@ -154,13 +157,19 @@ def _no_page_view_reason(settings: ReadSettings) -> pl.Expr:
         (pl.col("url").is_null() | method.is_in(["HEAD", "OPTIONS"]), "not a page view"),
         ((unwanted == "asset") & ~(marked & is_call), "asset"),
         (pl.col("prefetch"), "prefetch"),
-        ((pl.col("marked") == "purchase") & pl.col("url").str.contains(urls.FAILED_PAYMENT), "failed order"),
+        ((pl.col("marked") == "purchase") & pl.col("has_failed"), "failed order"),
         (~marked & content.str.contains("^(?:image|font|video|audio)/|css|javascript"), "asset"),
         (~marked & (unwanted.is_not_null() | content.str.starts_with("application/json")), "background call"),
         (~may_redirect & (status >= 300) & (status != 304), "redirect"),
         (~marked & (method != "GET"), "not a page view"),
     ]
-    return pl.coalesce(pl.when(failed).then(pl.lit(reason)) for failed, reason in checks)
+    return _first_failed(checks)
+
+
+def _first_failed(checks: list[tuple[pl.Expr, str]]) -> pl.Expr:
+    """Return the reason of the first check that a row fails. Numbers are much cheaper to choose among than texts."""
+    place = pl.coalesce(pl.when(failed).then(pl.lit(place, pl.UInt8)) for place, (failed, _) in enumerate(checks))
+    return pl.lit(pl.Series([reason for _, reason in checks])).gather(place)
 
 
 def _with_page_columns(
@@ -194,9 +203,11 @@ def _with_page_columns(
 
 def _number_pages(kept: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     used = [name for name in PAGE_COLUMNS if kept[name].count()] or ["url"]
-    pages = kept.group_by(used, maintain_order=True).agg(hits=pl.len()).with_row_index("page")
+    pages = kept.select(used).with_row_index("rows").group_by(used, maintain_order=True).agg("rows", hits=pl.len())
+    page = np.empty(len(kept), np.uint32)
+    page[pages["rows"].explode().drop_nulls()] = np.arange(len(pages)).repeat(pages["hits"])
     visitor = kept["user"].fill_null(kept["device"])
-    events = kept.join(pages, on=used, how="left", nulls_equal=True, maintain_order="left").select(
+    events = kept.with_columns(page=page).select(
         stable_hash(visitor).alias("visitor_hash"),
         visitor.alias("visitor"),
         pl.when(pl.col("user").is_not_null()).then("device").alias("device"),

@@ -36,6 +36,8 @@ _THANK_YOU_PAGES = {
     "Shopify": r"^[^?]*/checkouts/[^?]+/thank[-_]you",
 }
 THANK_YOU_PAGE = "(?i)" + "|".join(_THANK_YOU_PAGES.values())
+PIXEL = r"(?i)^[^?]*(?:\.gif|\.json|/add\.js)(?:\?|$)"
+"""An asset by its ending, which shops call to record a step."""
 FAILED_PAYMENT = r"[?&]paymentFailed=(?:1|true)"
 """Shopware shows its thank-you page for a failed payment too."""
 NAMED_ORDER = (

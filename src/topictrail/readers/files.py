@@ -9,13 +9,13 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-import polars as pl
 import webencodings
 from isal.igzip_lib import IsalError
 from xopen import xopen
 
 from topictrail import limits
 from topictrail.errors import InputError
+from topictrail.readers.lines import Lines
 
 try:
     from compression.zstd import ZstdError
@@ -33,10 +33,8 @@ class Block(NamedTuple):
     text: str
     first_line: int
 
-    def lines(self) -> pl.DataFrame:
-        """`line` (counted from 1) and `text`, for each line that is not blank."""
-        lines = pl.read_lines(self.text.encode(), name="text", row_index_name="line", row_index_offset=self.first_line)
-        return lines.filter(pl.col("text").str.strip_chars_start() != "")
+    def lines(self) -> Lines:
+        return Lines.of(self.text, self.first_line)
 
 
 @contextmanager
@@ -81,22 +79,25 @@ def decoded(path: Path, pieces: Iterable[bytes], encoding: str, errors: str = "s
 def blocks(pieces: Iterable[str]) -> Iterator[Block]:
     """Yield one block a piece, or several if its lines are short, and one more for a last unended line."""
     carried, line = "", 1
-    for piece in chain.from_iterable(map(_with_few_lines, pieces)):
-        if "\n" not in piece:  # Old Macs end lines with a carriage return alone.
-            piece = piece[:-1].replace("\r", "\n") + piece[-1:]
+    for piece, count in chain.from_iterable(map(_with_few_lines, pieces)):
         end = piece.rfind("\n") + 1
         yield Block(carried + piece[:end] if end else "", line)
-        line += piece.count("\n")
+        line += count
         # What is kept of an endless line is still over every limit, so it is dropped for its length.
         carried = (piece[end:] if end else carried + piece)[: limits.TABLE_LINE_BYTES + 1]
     if carried:
         yield Block(carried, line)
 
 
-def _with_few_lines(piece: str) -> Iterator[str]:
-    """Halve a text until each part has few enough lines, since it is rows and not bytes that take the memory."""
-    if max(piece.count("\n"), piece.count("\r")) <= BLOCK_LINES:
-        yield piece
+def _with_few_lines(piece: str) -> Iterator[tuple[str, int]]:
+    """Halve a text until each part has few enough lines, since it is rows and not bytes that take the memory.
+
+    Yields each part with the number of lines that end in it.
+    """
+    if "\n" not in piece:  # Old Macs end lines with a carriage return alone.
+        piece = piece[:-1].replace("\r", "\n") + piece[-1:]
+    if (count := piece.count("\n")) <= BLOCK_LINES:
+        yield piece, count
     else:
         for half in (piece[: len(piece) // 2], piece[len(piece) // 2 :]):
             yield from _with_few_lines(half)

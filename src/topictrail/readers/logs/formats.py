@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
 import polars as pl
 
 from topictrail import limits
 from topictrail.readers import json_lines
-from topictrail.readers.distinct import on_distinct
-from topictrail.readers.logs.format_strings import to_patterns
+from topictrail.readers.distinct import factorise, on_distinct
+from topictrail.readers.lines import Lines
+from topictrail.readers.logs.format_strings import to_layouts
+from topictrail.readers.logs.scanner import ANY, Field, Layout, all_but, scan
 from topictrail.readers.logs.variables import HEADERS, header_name, variable
 
 
@@ -18,28 +21,19 @@ class LogFormat(Protocol):
     @property
     def name(self) -> str: ...
 
-    def parse(self, lines: pl.DataFrame) -> pl.DataFrame:
-        """From `line` and `text` to `line` and a column a variable. A line that does not fit has no time."""
+    def parse(self, lines: Lines) -> pl.DataFrame:
+        """Return `line` and a column a variable. A line that does not fit has no time."""
 
 
 @dataclass(frozen=True)
-class Patterned:
-    """Lines that fit one of some patterns. Each is tried on the lines that those before it left."""
+class Scanned:
+    """Lines that fit one of some layouts, which are tried in turn."""
 
     name: str
-    patterns: Sequence[str]
+    layouts: tuple[Layout, ...]
 
-    def parse(self, lines: pl.DataFrame) -> pl.DataFrame:
-        parts = []
-        for pattern in self.patterns:
-            groups = pl.col("text").str.extract_groups(pattern)
-            fields = lines.lazy().with_columns(fields=groups).collect().unnest("fields")
-            fits = pl.col("time" if "time" in fields else "hour").is_not_null()
-            lines = fields.filter(~fits).select("line", "text")
-            parts.append(fields.drop("text").filter(fits))
-            if lines.is_empty():
-                break
-        parsed = pl.concat([*parts, lines.select("line")], how="diagonal")
+    def parse(self, lines: Lines) -> pl.DataFrame:
+        parsed = scan(lines, self.layouts)
         return parsed if "time" in parsed else parsed.with_columns(time=_assembled_time(parsed.columns))
 
 
@@ -50,9 +44,9 @@ class Json:
     name: str
     pointers: dict[str, list[str]]
 
-    def parse(self, lines: pl.DataFrame) -> pl.DataFrame:
+    def parse(self, lines: Lines) -> pl.DataFrame:
         every = {pointer: pointer for pointers in self.pointers.values() for pointer in pointers}
-        fields = json_lines.fields(json_lines.within_limits(lines, limits.LOG_LINE_BYTES), every)
+        fields = json_lines.fields(json_lines.within_limits(lines.frame(), limits.LOG_LINE_BYTES), every)
         variables = {
             name: pl.coalesce(pl.when(~pl.col(pointer).is_in(["", "-"])).then(pointer) for pointer in pointers)
             for name, pointers in self.pointers.items()
@@ -62,7 +56,7 @@ class Json:
 
 @dataclass(frozen=True)
 class CloudFrontJson(Json):
-    def parse(self, lines: pl.DataFrame) -> pl.DataFrame:
+    def parse(self, lines: Lines) -> pl.DataFrame:
         return _from_w3c(super().parse(lines), is_utc=True, is_cloudfront=True)
 
 
@@ -72,31 +66,26 @@ class W3C:
 
     name: str = "W3C extended (IIS, CloudFront)"
 
-    def parse(self, lines: pl.DataFrame) -> pl.DataFrame:
-        is_directive = pl.col("text").str.starts_with("#Fields:")
-        sections = lines.with_columns(fields=pl.when(is_directive).then("text").forward_fill()).filter(~is_directive)
-        parts = [self._parse_section(str(part["fields"][0]), part) for part in sections.partition_by("fields")]
-        return pl.concat(parts or [lines.select("line").clear()], how="diagonal")
+    def parse(self, lines: Lines) -> pl.DataFrame:
+        is_directive = lines.start_with("#Fields:")
+        directives, codes = factorise(pl.concat([pl.Series([""]), lines[is_directive].texts]))
+        sections = np.where(is_directive, -1, codes.to_numpy().astype(np.int64)[is_directive.cumsum()])
+        parts = [self._parse_section(text, lines[sections == number]) for number, text in enumerate(directives)]
+        return pl.concat(parts, how="diagonal")
 
-    def _parse_section(self, directive: str, lines: pl.DataFrame) -> pl.DataFrame:
+    def _parse_section(self, directive: str, lines: Lines) -> pl.DataFrame:
         names = directive.lower().split()[1:]
-        text = lines["text"].str.strip_chars_end()
-        if text.head(5).str.contains("\t", literal=True).any():
-            values = text.str.split("\t")
-        elif text.str.contains(r'(?:^| )"').any():
-            values = text.str.extract_all(r'"[^"]*"|[^ ]+')
-        else:
-            values = text.str.split(" ")
-        whole = values.list.len() >= len(names)
         places = {_w3c_variable(name): place for place, name in enumerate(names)}
         if not {"date", "time"} <= set(places):
-            return lines.select("line")
-        found = {
-            name: values.list.get(place, null_on_oob=True).str.strip_chars('"').set(~whole, None)
-            for name, place in places.items()
-            if name
-        }
-        return _from_w3c(lines.select("line", **found), "time-local" not in names, "x-edge-location" in names)
+            return pl.DataFrame({"line": lines.numbers})
+        separator = "\t" if lines[:5].texts.str.strip_chars_end().str.contains("\t", literal=True).any() else " "
+        variables, fields = {place: name for name, place in places.items()}, list[Field]()
+        for place in range(len(names)):
+            value = Field(all_but(separator), variable=variables.get(place))
+            quoted = value._replace(holds=all_but('"' + separator.strip(" ")), before='"', is_optional=True)
+            fields += [Field(b"", before=separator * bool(place)), quoted, value]
+        found = scan(lines, ((*fields, Field(ANY)),)).with_columns(pl.col(pl.String).str.strip_chars_end('" '))
+        return _from_w3c(found, "time-local" not in names, "x-edge-location" in names)
 
 
 def flat_json(keys: Sequence[str]) -> Json:
@@ -150,21 +139,19 @@ _CLIENTS = [
     "$host $http_x_forwarded_for",
 ]
 _COMMON = ' $ident $remote_user [$time_local] "$request" $status $bytes'
-_COMBINED = to_patterns(f'{client}{_COMMON} "$http_referer" "$http_user_agent"' for client in _CLIENTS)
-# Or a combined line that was cut short would pass as a common one.
-_BARE = [
-    pattern.replace("(?P<extra>.*)", '(?P<extra>[^"].*)')
-    for pattern in to_patterns(client + _COMMON for client in _CLIENTS)
-]
+_COMBINED = to_layouts(f'{client}{_COMMON} "$http_referer" "$http_user_agent"' for client in _CLIENTS)
+# No quote may follow, or a combined line that was cut short would pass as a common one.
+_UNQUOTED = (Field(all_but('"'), 1, before=" ", is_optional=True, variable="extra"), Field(ANY, variable="extra"))
+_BARE = to_layouts((client + _COMMON for client in _CLIENTS), _UNQUOTED)
 _BALANCER = (
     "$time_iso8601 $name $remote_addr:$port $target $t1 $t2 $t3 $status $target_status $in $out "
     '"$request" "$http_user_agent"'
 )
 
-COMBINED = Patterned("combined", _COMBINED + _BARE)
+COMBINED = Scanned("combined", _COMBINED + _BARE)
 # What follows a balancer's agent names its targets, never a client.
-_BALANCERS = [pattern.replace("?P<extra>", "?:") for pattern in to_patterns([f"$type {_BALANCER}", _BALANCER])]
-PATTERNED = [COMBINED, Patterned("AWS load balancer", _BALANCERS)]
+_BALANCERS = to_layouts([f"$type {_BALANCER}", _BALANCER], (Field(ANY, before=" ", is_optional=True),))
+SCANNED = [COMBINED, Scanned("AWS load balancer", _BALANCERS)]
 NESTED_JSON = [
     _nested_json(
         "Caddy JSON",

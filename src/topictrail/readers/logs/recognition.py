@@ -7,16 +7,18 @@ import polars as pl
 
 from topictrail import limits
 from topictrail.readers import json_lines
-from topictrail.readers.logs.format_strings import to_patterns
-from topictrail.readers.logs.formats import NESTED_JSON, PATTERNED, W3C, LogFormat, Patterned, flat_json
+from topictrail.readers.lines import Lines
+from topictrail.readers.logs.format_strings import to_layouts
+from topictrail.readers.logs.formats import NESTED_JSON, SCANNED, W3C, LogFormat, Scanned, flat_json
+from topictrail.readers.logs.scanner import count_fitting
 from topictrail.readers.logs.variables import CLIENT_HEADERS
 from topictrail.readers.logs.wrappers import WRAPPERS, Wrapped
 
 OWN_FORMAT = "log_format"
 
 
-def own_format(log_format: str) -> Patterned:
-    return Patterned(OWN_FORMAT, to_patterns([log_format]))
+def own_format(log_format: str) -> Scanned:
+    return Scanned(OWN_FORMAT, to_layouts([log_format]))
 
 
 def recognise(head: str, log_format: str | None) -> LogFormat | None:
@@ -24,8 +26,8 @@ def recognise(head: str, log_format: str | None) -> LogFormat | None:
     if re.search("^#Fields:", head, re.MULTILINE):
         return W3C()
     first = [line[: limits.LOG_LINE_BYTES] for line in head.splitlines()[:200]]
-    lines = pl.DataFrame({"text": first}, {"text": pl.String}).with_row_index("line")
-    wrappers = [each for each in WRAPPERS if 2 * lines["text"].str.contains(each.mark).sum() > len(lines)]
+    lines = Lines.of("\n".join(first))
+    wrappers = [each for each in WRAPPERS if 2 * lines.texts.str.contains(each.mark).sum() > len(lines)]
     if log_format:
         own = own_format(log_format)
         # Wrapped first, since a format that begins with free text would take the wrapper for that.
@@ -39,21 +41,21 @@ def recognise(head: str, log_format: str | None) -> LogFormat | None:
     return best if count else None
 
 
-def _candidates(lines: pl.DataFrame) -> Iterator[LogFormat]:
-    for format in PATTERNED:
-        # The strictest pattern that fits most lines goes first.
-        for usual in format.patterns:
-            if 2 * lines["text"].str.contains(usual).sum() > len(lines):
-                yield Patterned(format.name, [usual, *(pattern for pattern in format.patterns if pattern != usual)])
+def _candidates(lines: Lines) -> Iterator[LogFormat]:
+    for format in SCANNED:
+        # The strictest layout that fits most lines goes first, but never one that would read no line's request.
+        for usual in (layout for layout in format.layouts if any(field.variable == "request_uri" for field in layout)):
+            if 2 * count_fitting(lines, usual) > len(lines):
+                yield Scanned(format.name, (usual, *(layout for layout in format.layouts if layout != usual)))
                 return
-    yield from PATTERNED
-    if lines["text"].str.contains(r"^\s*\{").any():
+    yield from SCANNED
+    if lines.texts.str.contains(r"^\s*\{").any():
         yield from NESTED_JSON
-        flat = flat_json(json_lines.keys(json_lines.within_limits(lines, limits.LOG_LINE_BYTES)))
+        flat = flat_json(json_lines.keys(json_lines.within_limits(lines.frame(), limits.LOG_LINE_BYTES)))
         yield from [flat] * ("time" in flat.pointers)
 
 
-def _fitting(format: LogFormat, lines: pl.DataFrame) -> int:
+def _fitting(format: LogFormat, lines: Lines) -> int:
     parsed = format.parse(lines)
     if "dropped" not in parsed or format.name.startswith(OWN_FORMAT):
         return parsed["time"].count()

@@ -23,11 +23,13 @@ def with_directives(source: Iterable[Block], format: LogFormat) -> Iterator[Bloc
 
 def log_rows(block: Block, format: LogFormat, settings: ReadSettings) -> pl.DataFrame:
     """Return one row a request. Cookies that were logged one by one keep their `cookie_` columns."""
-    lines, text = block.lines(), pl.col("text")
-    comment = text.str.starts_with("#") & ~text.str.starts_with("#Fields:")
-    too_long = text.str.len_bytes() > limits.LOG_LINE_BYTES
-    refused = lines.filter(too_long).select("line", dropped=pl.lit("line too long"), time=pl.lit(None, pl.String))
-    rows = pl.concat([format.parse(lines.filter(~comment & ~too_long)), refused], how="diagonal")
+    lines = block.lines()
+    is_comment = lines.start_with("#") & ~lines.start_with("#Fields:")
+    too_long = lines.stops - lines.starts > limits.LOG_LINE_BYTES
+    refused = pl.DataFrame({"line": lines.numbers[too_long]}).with_columns(
+        dropped=pl.lit("line too long"), time=pl.lit(None, pl.String)
+    )
+    rows = pl.concat([format.parse(lines[~is_comment & ~too_long]), refused], how="diagonal")
 
     def given(name: str) -> pl.Expr:
         return pl.when(pl.col(name) != "-", pl.col(name) != "").then(name) if name in rows else pl.lit(None, pl.String)

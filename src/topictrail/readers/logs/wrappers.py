@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from topictrail import limits
 from topictrail.readers import json_lines
+from topictrail.readers.lines import Lines
 from topictrail.readers.logs.formats import LogFormat
 
 
@@ -18,11 +20,12 @@ class Wrapper:
     """Matches a wrapped line that the server wrote as a message, and not as a request."""
     pointer: str | None = None
 
-    def unwrap(self, lines: pl.DataFrame) -> pl.DataFrame:
+    def unwrap(self, lines: Lines) -> Lines:
         if self.pointer is None:
-            return lines.with_columns(pl.col("text").str.replace(self.mark, ""))
-        inner = json_lines.fields(json_lines.within_limits(lines, limits.LOG_LINE_BYTES), {"text": self.pointer})
-        return inner.select("line", pl.col("text").str.strip_chars_end().fill_null(""))
+            return Lines.of_frame(lines.frame().with_columns(pl.col("text").str.replace(self.mark, "")))
+        wrapped = json_lines.within_limits(lines.frame(), limits.LOG_LINE_BYTES)
+        inner = json_lines.fields(wrapped, {"text": self.pointer})
+        return Lines.of_frame(inner.with_columns(pl.col("text").str.strip_chars_end()))
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,12 @@ class Wrapped:
     def name(self) -> str:
         return f"{self.inner.name}, in {self.wrapper.name}"
 
-    def parse(self, lines: pl.DataFrame) -> pl.DataFrame:
+    def parse(self, lines: Lines) -> pl.DataFrame:
         parsed = self.inner.parse(self.wrapper.unwrap(lines))
-        messages = lines["line"].filter(lines["text"].str.contains(self.wrapper.errors))
-        is_message = pl.col("time").is_null() & pl.col("line").is_in(messages.implode())
+        unread = lines[np.isin(lines.numbers, parsed.filter(pl.col("time").is_null())["line"])].frame()
+        is_message = pl.col("line").is_in(
+            unread.filter(pl.col("text").str.contains(self.wrapper.errors))["line"].implode()
+        )
         dropped = pl.when(is_message).then(pl.lit("server message"))
         return parsed.with_columns(dropped=dropped.otherwise("dropped") if "dropped" in parsed else dropped)
 

@@ -40,12 +40,12 @@ def split_rows(path: Path, source: Iterator[Block], separator: str, width: int) 
             yield from _parse_quoted(path, block, source, separator)
         else:
             fields = pl.col("text").str.split(separator)
-            yield block.lines().select("line", fields=fields.list.eval(_unquoted()) if has_quotes else fields)
+            yield block.lines().frame().select("line", fields=fields.list.eval(_unquoted()) if has_quotes else fields)
 
 
 def _is_one_row_a_line(block: Block, width: int) -> bool:
     """Say whether no quote hides a tab or a line break. Snowplow and databases write TSV in which quotes are text."""
-    text = block.lines()["text"]
+    text = block.lines().texts
     return bool((text.filter(text.str.contains('"', literal=True)).str.count_matches("\t") == width - 1).all())
 
 

@@ -156,7 +156,7 @@ def json_batches(path: Path, encoding: str) -> Iterator[pl.DataFrame]:
             raise InputError(f"{path}: not valid JSON, cut short, or nested too deeply ({error}).") from None
     else:
         source = blocks(decoded(path, chunks(path), encoding))
-    return (json_lines.within_limits(block.lines(), limits.TABLE_LINE_BYTES) for block in source if block.text)
+    return (json_lines.within_limits(block.lines().frame(), limits.TABLE_LINE_BYTES) for block in source if block.text)
 
 
 def _parquet_batches(path: Path, places: list[int]) -> Iterator[pl.DataFrame]:
