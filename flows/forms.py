@@ -1,7 +1,7 @@
 """How a flow takes settings: its parameters are the form in Prefect's UI, where a blank field means unchanged."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, ParamSpec, TypeVar
+from typing import Annotated, Any
 
 from prefect import Flow
 from pydantic import WithJsonSchema
@@ -9,9 +9,6 @@ from pydantic import WithJsonSchema
 from topictrail.settings import ADVANCED, Changes, Settings, in_order, is_blank
 from topictrail.tasks.analytics import analytics_off
 from topictrail.tasks.failures import on_crash
-
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 
 
 def form(kind: type[Settings], advanced: bool = False) -> Any:
@@ -32,7 +29,7 @@ def _field(schema: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in field.items() if name != "default"}
 
 
-def flow(function: Callable[Parameters, Result]) -> Flow[Parameters, Result]:
+def flow[**Parameters, Result](function: Callable[Parameters, Result]) -> Flow[Parameters, Result]:
     """Make a Prefect flow, without the analytics event that defining one sends."""
     with analytics_off():
         return Flow(function, persist_result=False, on_crashed=[on_crash])

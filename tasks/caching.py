@@ -21,7 +21,7 @@ from prefect.exceptions import PrefectHTTPStatusError
 from prefect.states import Completed, State
 from prefect.task_runners import TaskRunner
 
-from topictrail.workspace.cache import Item, Runner, TaskResult, report_progress
+from topictrail.workspace.cache import Runner, TaskResult, report_progress
 
 _PERMANENT = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS}
 watcher: ContextVar[Callable[[str | None, float | None], None]] = ContextVar("watcher", default=lambda task, done: None)
@@ -39,13 +39,13 @@ class PrefectRunner(Runner):
         """The names of the tasks that did more than find their result in the cache."""
         self.tasks = 0
 
-    def execute(self, task: Callable[..., Any], call: "partial[Item]") -> Item:
+    def execute[Item](self, task: Callable[..., Any], call: partial[Item]) -> Item:
         """Run in this thread, where a cancellation can interrupt it."""
         with self._timed(task, 1) as results:
             results += _prefect_task(task)(**_parameters([call]), return_state=True).result()
         return results[0]
 
-    def distribute(self, task: Callable[..., Any], calls: "list[partial[Item]]") -> list[Item]:
+    def distribute[Item](self, task: Callable[..., Any], calls: list[partial[Item]]) -> list[Item]:
         if not (count := min(len(calls), self._most_tasks)):
             return []
         edges = pairwise(len(calls) * group // count for group in range(count + 1))
@@ -88,13 +88,13 @@ def _prefect_task(task: Callable[..., Any]) -> Task[..., Any]:
     )
 
 
-def _make_calls(calls: "list[partial[Any]]", upstream: list[TaskResult[Any]]) -> list[Any] | State:
+def _make_calls(calls: list[partial[Any]], upstream: list[TaskResult[Any]]) -> list[Any] | State:
     with progress_artifact():
         results = [call() for call in calls]
     return Completed(name="Cached", data=results) if _all_cached(results) else results
 
 
-def _parameters(calls: "list[partial[Any]]") -> dict[str, Any]:
+def _parameters(calls: list[partial[Any]]) -> dict[str, Any]:
     """Prefect does not look inside a partial, so `upstream` repeats the results from which it draws the run's graph."""
     arguments = (argument for call in calls for argument in (*call.args, *call.keywords.values()))
     return {"calls": calls, "upstream": list(dict.fromkeys(_results_in(arguments)))}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any, cast
 
 from prefect.logging import get_run_logger
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
@@ -21,7 +21,8 @@ from topictrail.upkeep.repair import open_workspace, setting_aside_damage
 from topictrail.workspace.cache import TaskResult
 from topictrail.workspace.folder import Workspace
 from topictrail.workspace.policy import FIRST_FIT, Drift, Reason, refit_reason
-from topictrail.workspace.release import ModelName, ModelRecord
+from topictrail.workspace.records import Record
+from topictrail.workspace.release import ModelName
 from topictrail.workspace.summary import Topic
 
 _STORED_AS: dict[str, tuple[ModelName, ...]] = {
@@ -31,11 +32,11 @@ _STORED_AS: dict[str, tuple[ModelName, ...]] = {
 }
 
 
-class Run(PrefectRunner, Generic[WorkspaceSettings]):
-    def __init__(self, workspace: Workspace, settings: WorkspaceSettings, refit: bool, runner: TaskRunner[Any]) -> None:
+class Run[Kind: WorkspaceSettings](PrefectRunner):
+    def __init__(self, workspace: Workspace, settings: Kind, refit: bool, runner: TaskRunner[Any]) -> None:
         super().__init__(workspace.cache, runner, 8 if isinstance(runner, ThreadPoolTaskRunner) else 256)
         self.workspace, self.refit = workspace, refit
-        self.settings: WorkspaceSettings = settings
+        self.settings: Kind = settings
         self.setting_changes = describe_changes(workspace.settings(type(settings)), settings)
         self.find_releases()
         self.refits: dict[str, str] = {}
@@ -54,7 +55,9 @@ class Run(PrefectRunner, Generic[WorkspaceSettings]):
         """Put tables in the release. Each result holds a part of each, in a file of the table's name."""
         self.tables |= dict.fromkeys(names, results)
 
-    def standing(self, name: ModelName, record: type[ModelRecord]) -> TaskResult[ModelRecord] | None:
+    def standing[ModelRecord: Record](
+        self, name: ModelName, record: type[ModelRecord]
+    ) -> TaskResult[ModelRecord] | None:
         return self.latest.model(name, record) if self.latest and not self.latest.damaged_model(name) else None
 
     def next_id(self, topic: Topic) -> int:
@@ -74,15 +77,15 @@ class Run(PrefectRunner, Generic[WorkspaceSettings]):
 
 
 @contextmanager
-def running(
-    path: Path, kind: type[WorkspaceSettings], changes: Changes, refit: bool, inputs: list[str]
-) -> Iterator[Run[WorkspaceSettings]]:
+def running[Kind: WorkspaceSettings](
+    path: Path, kind: type[Kind], changes: Changes, refit: bool, inputs: list[str]
+) -> Iterator[Run[Kind]]:
     """Lock a workspace, and resolve the run's settings: the workspace's own, with the `changes` that the run names."""
     with reporting_failure(path, changes):
         workspace = open_workspace(path)
         with workspace.locked(), setting_aside_damage(workspace):
             claim_workspace(workspace)
-            settings: WorkspaceSettings = workspace.settings(kind).updated(changes)
+            settings = cast(Kind, workspace.settings(kind).updated(changes))
             if settings.publish:
                 check_destination(settings.publish, workspace, [*inputs, *getattr(settings, "orders", [])])
             if settings.notify and "notify" in changes:  # A wrong name would otherwise show only on a bad night.
@@ -102,7 +105,7 @@ def _task_runner(jobs_at_once: int, dask_scheduler: str | None) -> TaskRunner[An
         raise InputError("`dask_scheduler` needs Dask. Install topictrail with its `dask` extra.") from None
     try:
         Client(dask_scheduler, timeout=10, set_as_default=False).close()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise InputError(
             f"No Dask scheduler answers at {dask_scheduler}. Start one, or reset `dask_scheduler` to run here."
         ) from None

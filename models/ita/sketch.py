@@ -27,7 +27,7 @@ class Sketch(NamedTuple):
     documents: float
 
     @classmethod
-    def empty(cls, terms: int) -> "Sketch":
+    def empty(cls, terms: int) -> Sketch:
         return cls(zero_rows(terms, 1), np.zeros((8, 8)), np.zeros(terms), np.zeros(terms), np.zeros(terms), 0.0)
 
     @property
@@ -36,7 +36,7 @@ class Sketch(NamedTuple):
         ratio = self.documents / np.where(seen, self.frequencies, 1)
         return np.where(seen, np.log(np.maximum(ratio, 1)), 0).astype(np.float32)
 
-    def faded(self, factor: float) -> "Sketch":
+    def faded(self, factor: float) -> Sketch:
         """As if each document so far counted `factor` times."""
         return Sketch(self.rows * np.float32(np.sqrt(factor)), *(part * factor for part in self[1:]))  # type: ignore[arg-type]
 

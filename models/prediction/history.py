@@ -32,7 +32,7 @@ class PredictionPoints(NamedTuple):
     as_of: np.ndarray
 
     @classmethod
-    def of(cls, first: np.ndarray, stop: np.ndarray, as_of: np.ndarray) -> "PredictionPoints":
+    def of(cls, first: np.ndarray, stop: np.ndarray, as_of: np.ndarray) -> PredictionPoints:
         """Make points that each see the last `MOST_EVENTS` of their events."""
         return cls(np.maximum(first, stop - MOST_EVENTS), stop, as_of)
 

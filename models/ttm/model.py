@@ -140,7 +140,7 @@ class TopicTrackingModel(TopicModel):
         """The mean log probability of a token: half of each session's tokens predicted from the other half."""
         check_is_fitted(self)
         shown, hidden = zip(*(split_tokens(step, 0) for step in self._checked_steps(X)), strict=True)
-        total = sum(map(log_probability, hidden, self.track(shown), self.components_))
+        total = sum(map(log_probability, hidden, self.track(shown), self.components_, strict=True))
         return total / max(float(sum(step.sum() for step in hidden)), 1)
 
     def track(self, X: Any) -> Iterator[np.ndarray]:

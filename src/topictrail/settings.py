@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError
@@ -42,7 +42,7 @@ def _encoding(name: str) -> str:
 def _zone(name: str) -> str:
     try:
         return ZoneInfo(name).key
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise ValueError("not a time zone; try UTC or Europe/Berlin") from None
 
 
@@ -100,16 +100,13 @@ class Settings(BaseModel):
         except ValidationError as error:
             raise InputError(describe_problem(error)) from None
 
-    def changes_from(self, earlier: "Settings") -> list[SettingChange]:
+    def changes_from(self, earlier: Settings) -> list[SettingChange]:
         before, after = earlier.model_dump(mode="json"), self.model_dump(mode="json")
         return [SettingChange(name=n, before=before[n], after=after[n]) for n in after if before[n] != after[n]]
 
-    def part(self, group: "type[Group]") -> "Group":
+    def part[Group: Settings](self, group: type[Group]) -> Group:
         """Return one group of these settings, so that a task depends on no others."""
         return group.model_construct(**{name: getattr(self, name) for name in group.model_fields})
-
-
-Group = TypeVar("Group", bound=Settings)
 
 
 class TableSettings(Settings):
@@ -311,7 +308,7 @@ ADVANCED = (
     "seed",
 )  # fmt: skip
 """The papers' switches, and others that few need."""
-WorkspaceSettings = TypeVar("WorkspaceSettings", ShopSettings, DocumentSettings)
+type WorkspaceSettings = ShopSettings | DocumentSettings
 
 
 def in_order(kind: type[Settings]) -> list[str]:

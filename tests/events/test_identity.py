@@ -61,7 +61,7 @@ def test_headers_name_the_client(visitors, header, values):
         asked = {"remote_ip": f"198.51.100.{n}", "uri": "/a", "headers": {"User-Agent": [BROWSER], header: [value]}}
         return json.dumps({"ts": 1772532000 + n, "status": 200, "request": asked})
 
-    assert visitors(*map(caddy, range(3), values)) == [0, 1, 0]
+    assert visitors(*map(caddy, range(3), values, strict=True)) == [0, 1, 0]
 
 
 def test_a_first_request_joins_the_cookie_that_follows_unless_that_is_ambiguous(visitors):

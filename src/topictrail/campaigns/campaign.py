@@ -46,19 +46,19 @@ class Campaign:
     path: Path
 
     @classmethod
-    def named(cls, workspace: Workspace, name: str) -> "Campaign":
+    def named(cls, workspace: Workspace, name: str) -> Campaign:
         """Return the campaign of a name, in any letter case. It may not exist yet."""
         if not 0 < len(key := name.strip().casefold()) <= _LONGEST_NAME or not key.isprintable():
             raise InputError(f"A campaign's name must have 1 to {_LONGEST_NAME} printable characters.")
         return cls(workspace.campaigns / f"{re.sub('[^a-z0-9]+', '-', key)}-{xxh3_64_hexdigest(key.encode())}")
 
     @classmethod
-    def all(cls, workspace: Workspace) -> list["Campaign"]:
+    def all(cls, workspace: Workspace) -> list[Campaign]:
         folders = sorted(path for path in workspace.campaigns.glob("*/") if not path.name.startswith(UNFINISHED))
         return list(map(cls, folders))
 
     @classmethod
-    def whole(cls, workspace: Workspace) -> list["Campaign"]:
+    def whole(cls, workspace: Workspace) -> list[Campaign]:
         """A damaged one must not stop a night's run. `measure` says what is wrong with it."""
         return [each for each in cls.all(workspace) if not each.damaged_file]
 

@@ -21,7 +21,7 @@ class Copy(Record):
         version = hash_of([release.summary, erasures])[:8]
         return cls(release=release.number, version=version, erasures=erasures, workspace=workspace.token("copies"))
 
-    def check_owner(self, found: "Copy | None", destination: str, remedy: str) -> None:
+    def check_owner(self, found: Copy | None, destination: str, remedy: str) -> None:
         if found and found.workspace not in ("", self.workspace):
             raise InputError(
                 f"{destination} holds another workspace's tables. Choose another place in `publish`, or "

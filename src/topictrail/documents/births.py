@@ -49,7 +49,7 @@ def find_subjects(sample: Sample, themes: Groups, periods: list[np.ndarray], see
 
     while True:
         members = _nearer(candidates, leads, cosine)
-        if not any(merits := list(map(merit, members.T, candidates.cosines.T, candidates.chance))):
+        if not any(merits := list(map(merit, members.T, candidates.cosines.T, candidates.chance, strict=True))):
             return subjects
         best = int(np.argmax(merits))
         subjects = np.column_stack([subjects & ~members[:, [best]], members[:, best]])

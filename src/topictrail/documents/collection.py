@@ -39,13 +39,13 @@ class Collection:
     terms: pl.Series
 
     @classmethod
-    def load(cls, stored: Stored, rows: int | None = None) -> "Collection":
+    def load(cls, stored: Stored, rows: int | None = None) -> Collection:
         """Load the documents as they were when some `rows` had been stored. By default, as they are."""
         documents = current(stored.corpus.path, "id", "time", "replaces", "counted", rows=rows)
         counts, terms = load_counts(stored.counts)
         return cls(stored, documents, counts[documents["row"].to_numpy()], terms)
 
-    def with_terms(self, terms: pl.Series) -> "Collection":
+    def with_terms(self, terms: pl.Series) -> Collection:
         return Collection(self.stored, self.documents, counts_of(self.counts, self.terms, terms), terms)
 
     @cached_property
@@ -76,7 +76,7 @@ def with_excerpts(table: pl.DataFrame, corpus: Path) -> pl.DataFrame:
     texts = texts.with_columns(quotable.str.replace_all(r"\s+", " ").str.strip_chars())
     table = table.join(texts, on="row", maintain_order="left")
     terms = table["term"] if "term" in table else [None] * len(table)
-    return table.with_columns(text=pl.Series(list(map(_excerpt, table["text"], terms)), dtype=pl.String))
+    return table.with_columns(text=pl.Series(list(map(_excerpt, table["text"], terms, strict=True)), dtype=pl.String))
 
 
 def _excerpt(text: str, term: str | None) -> str:

@@ -1,7 +1,7 @@
 """A theme's prototype is its mean document. A document fits a theme if it is near enough to that."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
@@ -10,7 +10,7 @@ from topictrail.models.ita.products import sparse_matmul
 from topictrail.models.sparse import evenly
 from topictrail.models.vectors import padded_rows
 
-Vectors: TypeAlias = csr_array | np.ndarray
+type Vectors = csr_array | np.ndarray
 """Documents at unit length, one a row: weighted terms, or embeddings."""
 NO_THEME = -1
 _MOST_ROUNDS, _SETTLED = 30, 0.005

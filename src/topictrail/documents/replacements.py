@@ -16,7 +16,9 @@ def sample_of_replacements(replacing: pl.DataFrame) -> pl.DataFrame:
 def refuse_unrelated(pairs: pl.DataFrame, count: int) -> None:
     """Refuse `count` replacements if most of a sample's `text` are no more like their `old_text` than like another."""
     new, old = ([_shingles(text) for text in pairs[name]] for name in ("text", "old_text"))
-    own, others = (np.array(list(map(_overlap, new, old[shift:] + old[:shift]))) for shift in (0, len(old) // 2))
+    own, others = (
+        np.array(list(map(_overlap, new, old[shift:] + old[:shift], strict=True))) for shift in (0, len(old) // 2)
+    )
     is_unrelated = (own <= np.quantile(others, 0.9)) & (own < 0.8) if len(own) else own > 0
     if is_unrelated.sum() > len(own) / 2:
         example = pairs.filter(is_unrelated).row(0, named=True)

@@ -6,7 +6,7 @@ Each has an Independent Topic Analysis, which takes in new documents without see
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -16,7 +16,7 @@ from topictrail.models.ita.embeddings import half_whitening, second_moments, top
 from topictrail.models.ita.model import IndependentTopicAnalysis
 from topictrail.workspace.files import load_arrays, save_arrays
 
-Features: TypeAlias = csr_array | np.ndarray
+type Features = csr_array | np.ndarray
 """One row a document: its term counts, or its embedding."""
 
 

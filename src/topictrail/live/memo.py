@@ -2,18 +2,15 @@
 
 import asyncio
 from collections.abc import Callable, Hashable, Sequence
-from typing import Generic, TypeVar
 
 from cachetools import LRUCache
 
 from topictrail.errors import InputError
 
-Key = TypeVar("Key", bound=Hashable)
-Value = TypeVar("Value")
 _KEPT_CHARACTERS, _OVERHEAD = 10_000_000, 200
 
 
-class Memo(Generic[Key, Value]):
+class Memo[Key: Hashable, Value]:
     """The function runs in a thread. The keys that are asked for meanwhile go to it together, in its next call."""
 
     def __init__(self, function: Callable[[list[Key]], list[Value]]) -> None:

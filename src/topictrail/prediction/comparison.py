@@ -23,7 +23,7 @@ class Comparison(NamedTuple):
     calibration: pl.DataFrame = pl.DataFrame(schema=CALIBRATION)
 
     @classmethod
-    def untested(cls, because: str) -> "Comparison":
+    def untested(cls, because: str) -> Comparison:
         return cls(OutcomeTest(winner=FULL, untested=because))
 
 

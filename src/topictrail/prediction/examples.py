@@ -48,7 +48,7 @@ class Examples(NamedTuple):
     def points(self) -> PredictionPoints:
         return PredictionPoints.of(self.first, self.stop, self.as_of)
 
-    def where(self, rows: np.ndarray | slice) -> "Examples":
+    def where(self, rows: np.ndarray | slice) -> Examples:
         return Examples(*(field[rows] for field in self))
 
 

@@ -77,7 +77,7 @@ class TargetEncodings(NamedTuple):
         pages_seen, themes = (presence @ self.purchase_by_activity).T
         return {"pages_seen": pages_seen, "themes": themes, "distinct_activities": np.log1p(np.diff(presence.indptr))}
 
-    def widened(self, encoder: "FeatureEncoder") -> "TargetEncodings":
+    def widened(self, encoder: FeatureEncoder) -> TargetEncodings:
         """Return the encodings with zeros for the activities and categories that the `encoder` has learned since."""
         if not (categories := len(encoder.categories) - len(self.popularity)):
             return self
@@ -114,7 +114,7 @@ class FeatureEncoder:
     def _tracker(self) -> MixTracker:
         return MixTracker(self.components, self.prior)
 
-    def with_categories(self, categories: pl.Series) -> "FeatureEncoder":
+    def with_categories(self, categories: pl.Series) -> FeatureEncoder:
         """Return an encoder that also knows these categories, each by the activity that names it."""
         new = categories.filter(~categories.is_in(self.categories.implode())).unique(maintain_order=True)
         if new.is_empty():

@@ -4,6 +4,7 @@ import codecs
 import lzma
 import zlib
 from collections.abc import Iterable, Iterator
+from compression.zstd import ZstdError
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -16,11 +17,6 @@ from xopen import xopen
 from topictrail import limits
 from topictrail.errors import InputError
 from topictrail.readers.lines import Lines
-
-try:
-    from compression.zstd import ZstdError
-except ImportError:  # Before Python 3.14.
-    from backports.zstd import ZstdError
 
 BLOCK_BYTES = 24 * 1024**2
 BLOCK_LINES = 250_000

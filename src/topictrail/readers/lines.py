@@ -20,7 +20,7 @@ class Lines:
     stops: np.ndarray
 
     @classmethod
-    def of(cls, text: str, first_line: int = 1) -> "Lines":
+    def of(cls, text: str, first_line: int = 1) -> Lines:
         """Return the lines that are not blank."""
         content = as_bytes((text if text.endswith("\n") else text + "\n").encode())
         parts = range(0, len(content), _BYTES_AT_ONCE)
@@ -32,14 +32,14 @@ class Lines:
         return lines[np.delete(np.arange(len(ends)), blank)]
 
     @classmethod
-    def of_frame(cls, frame: pl.DataFrame) -> "Lines":
+    def of_frame(cls, frame: pl.DataFrame) -> Lines:
         """Return the lines of a `line` and a `text` column."""
         return cls(frame["line"].to_numpy(), *Ranges.of(frame["text"].fill_null("")))
 
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Lines":
+    def __getitem__(self, rows: np.ndarray | slice) -> Lines:
         return Lines(self.numbers[rows], self.content, self.starts[rows], self.stops[rows])
 
     @property

@@ -40,7 +40,7 @@ class ScoreAnswers:
         """How far the logs' clock is ahead of this one, as it is if they are read in the wrong time zone."""
         self._intent_names = dict(release.table("intents").select("intent", "name").rows())
 
-    async def warm_up(self, before: "ScoreAnswers | None" = None) -> None:
+    async def warm_up(self, before: ScoreAnswers | None = None) -> None:
         """Load the kernels, and the pages that were posted `before`, so that no request has to."""
         await self.of_visit(Visit(events=[Event(timestamp=self._release.shop.as_of.isoformat())]), 1)
         if before:

@@ -33,13 +33,13 @@ class Themes:
     peaks: np.ndarray  # the greatest weight of documents that each theme has had
 
     @classmethod
-    def load(cls, result: TaskResult[ThemesRecord] | None) -> "Themes | None":
+    def load(cls, result: TaskResult[ThemesRecord] | None) -> Themes | None:
         if result is None or not result.record.ids:
             return None
         model, terms = IndependentTopicAnalysis.load(result / "model.npz"), read(result / "terms.parquet")["term"]
         return cls(model, terms, np.array(result.record.ids, np.int32), *load_arrays(result.path, _ARRAYS))
 
-    def with_terms(self, terms: pl.Series) -> "Themes":
+    def with_terms(self, terms: pl.Series) -> Themes:
         """Move the model to a new vocabulary, ready for an update."""
         columns = positions(terms, self.terms)
         baseline = np.where(columns >= 0, self.baseline[columns], 0)

@@ -55,7 +55,7 @@ def erase_documents(workspace: Workspace, erased: Erased) -> None:
         else []
     )
     theirs = set[str]().union(*(only_theirs for only_theirs, _ in terms))
-    for release, (_, others) in reversed(list(zip(releases, terms, strict=False))):
+    for release, (_, others) in reversed(list(zip(releases, terms, strict=True))):
         scrub_words(release.path, theirs - others)
     for release, marked in marks:
         if marked["blank"].any():

@@ -95,7 +95,7 @@ def finish_erasure(workspace: Workspace, republishing: bool = True) -> Erased:
     find = find_visitors if settings.kind == "shop" else find_documents
     try:
         erased = _erase_from_stores(workspace, find, thorough=False)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, BadZipFile):
+    except pl.exceptions.PolarsError, pl.exceptions.PanicException, BadZipFile:
         # Damage that a file's ends do not show. Looking for it means reading everything.
         erased = _erase_from_stores(workspace, find, thorough=True)
     if republishing and not workspace.published().damaged_file():

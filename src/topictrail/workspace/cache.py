@@ -1,17 +1,17 @@
 """The one cache. A task is a function that fills a folder, named by a hash of all its arguments and the code."""
 
 import ast
-import gc
 import inspect
 import json
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_type_hints
+from typing import Any, Concatenate, get_type_hints
 
 from pydantic import BaseModel
 from xxhash import xxh3_128_hexdigest
@@ -21,9 +21,6 @@ from topictrail.workspace.damage import CONTENTS, damaged_file, list_contents
 from topictrail.workspace.records import Record
 
 RECORD_FILE = "record.json"
-Arguments = ParamSpec("Arguments")
-Item = TypeVar("Item")
-Returned = TypeVar("Returned", covariant=True)
 
 report_progress: ContextVar[Callable[[float], None]] = ContextVar("report_progress", default=lambda done: None)
 """A long task calls this with the fraction that it has done."""
@@ -31,7 +28,7 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 @dataclass(frozen=True)
-class TaskResult(Generic[Returned]):
+class TaskResult[Returned]:
     """A task's folder and the record that it returned. As an argument of another task, it counts by its key alone."""
 
     key: str
@@ -51,14 +48,14 @@ class Runner:
         self.used: list[Path] = []
         """The folders of the results so far."""
 
-    def __call__(
+    def __call__[Returned, **Arguments](
         self, task: Callable[Concatenate[Path, Arguments], Returned], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> TaskResult[Returned]:
         result = self.execute(task, partial(run_cached, self.cache, task, *args, **kwargs))
         self.used.append(result.path)
         return result
 
-    def map(
+    def map[Item, Returned, **Arguments](
         self,
         task: Callable[Concatenate[Path, Item, Arguments], Returned],
         items: Iterable[Item],
@@ -71,16 +68,25 @@ class Runner:
         self.used += [result.path for result in results]
         return results
 
-    def execute(self, task: Callable[..., Any], call: "partial[Item]") -> Item:
+    @contextmanager
+    def temporarily(self) -> Iterator[None]:
+        """Run tasks whose results are large, and needed only by this run. They go when it has published."""
+        count = len(self.used)
+        yield
+        del self.used[count:]
+
+    def execute[Item](self, task: Callable[..., Any], call: partial[Item]) -> Item:
         """Make one call on behalf of a task."""
         return call()
 
-    def distribute(self, task: Callable[..., Any], calls: "list[partial[Item]]") -> list[Item]:
+    def distribute[Item](self, task: Callable[..., Any], calls: list[partial[Item]]) -> list[Item]:
         """Make independent calls on behalf of a task, and return their results in order."""
         return [call() for call in calls]
 
 
-def run_cached(cache: Path, task: Callable[..., Returned], /, *args: Any, **kwargs: Any) -> TaskResult[Returned]:
+def run_cached[Returned](
+    cache: Path, task: Callable[..., Returned], /, *args: Any, **kwargs: Any
+) -> TaskResult[Returned]:
     """Return a task's result for these arguments, running it on an empty folder unless the cache has it."""
     arguments = inspect.signature(task).bind(None, *args, **kwargs)
     arguments.apply_defaults()
@@ -120,7 +126,7 @@ def code_hash() -> str:
 @cache
 def logic_hash(*parts: str) -> str:
     """Hash some of the package's folders and modules, and the queries they name, without comments or docstrings."""
-    trees = [_parse(path) for part in parts for path in _files(_PACKAGE / part, ".py")]
+    trees = [ast.parse(path.read_bytes()) for part in parts for path in _files(_PACKAGE / part, ".py")]
     named = set()
     for node in (node for tree in trees for node in ast.walk(tree)):
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
@@ -129,17 +135,6 @@ def logic_hash(*parts: str) -> str:
             named.add(ast.literal_eval(node.args[0]))
     queries = [path.read_text("utf-8") for path in _files(_PACKAGE / "sql", ".sql") if path.stem in named]
     return hash_of([*map(ast.unparse, trees), *(re.sub(r"(?m)^\s*--.*", "", query).split() for query in queries)])
-
-
-def _parse(path: Path) -> ast.Module:
-    """Python 3.11 fails if a garbage collection lets another parse begin during this one (CPython issue 106905)."""
-    source, was_on = path.read_bytes(), gc.isenabled()
-    gc.disable()
-    try:
-        return ast.parse(source)
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _files(place: Path, *suffixes: str) -> list[Path]:

@@ -60,6 +60,6 @@ def is_whole(path: Path, thorough: bool = False) -> bool:
         if error.errno not in (None, errno.ENOENT, errno.EINVAL, errno.ENOTDIR, errno.EISDIR):
             raise
         return False
-    except (ValueError, EOFError, zipfile.BadZipFile, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+    except ValueError, EOFError, zipfile.BadZipFile, pl.exceptions.PolarsError, pl.exceptions.PanicException:
         return False
     return path.exists()

@@ -21,7 +21,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -33,7 +32,6 @@ from topictrail.workspace.migrations import migrate
 from topictrail.workspace.records import FORMAT, Record, check_format
 from topictrail.workspace.release import Release
 
-Stored = TypeVar("Stored", bound=Record)
 _SECONDS_TO_AWAIT_A_MIGRATION = 600
 _SCHEDULE_LOCK = "schedule.lock"
 _OWN_NAMES = ("store", "cache", "releases", "latest", "settings.json")
@@ -112,7 +110,7 @@ class Workspace:
     path: Path
 
     @classmethod
-    def at(cls, path: str | Path) -> "Workspace":
+    def at(cls, path: str | Path) -> Workspace:
         """Open a workspace, which need not exist yet. One in an earlier format is migrated first."""
         workspace = cls(Path(path).expanduser().absolute())
         if workspace.exists:
@@ -178,7 +176,7 @@ class Workspace:
         """Return a name for this workspace that cannot be guessed, and tells nothing of its key."""
         return ForgottenIds([], self.key).marks([purpose], "token:")[0]
 
-    def read(self, kind: type[Stored]) -> Stored:
+    def read[Stored: Record](self, kind: type[Stored]) -> Stored:
         """Return one of the workspace's own records, or an empty one if it has not been written."""
         path = self.path / _FILES[kind]
         return kind.load(path) if path.exists() else kind()
@@ -215,7 +213,7 @@ class Workspace:
             self._restore_link()
             yield
 
-    def settings(self, kind: type[WorkspaceSettings]) -> WorkspaceSettings:
+    def settings[Kind: WorkspaceSettings](self, kind: type[Kind]) -> Kind:
         """Return the workspace's settings, which are the defaults until some are kept."""
         self.latest(kind.kind)
         return kept if isinstance(kept := self.kept_settings(), kind) else kind()
@@ -283,7 +281,7 @@ class Workspace:
                 if path.name not in needed:
                     remove(path)
 
-    def forgotten(self) -> "ForgottenIds":
+    def forgotten(self) -> ForgottenIds:
         return ForgottenIds(self.read(Forgotten).fingerprints, self.key)
 
     def kept_settings(self) -> ShopSettings | DocumentSettings | None:

@@ -21,7 +21,7 @@ class Record(BaseModel):
     def load(cls, path: Path) -> Self:
         try:
             return cls.model_validate_json(path.read_bytes())
-        except (FileNotFoundError, ValidationError):
+        except FileNotFoundError, ValidationError:
             raise damage_error(path) from None
 
     def save(self, path: Path) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from glob import has_magic
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
@@ -38,7 +38,6 @@ DOCUMENT_STORE: tuple[ModelName, ...] = ("corpus", "term-counts")
 """What a collection has read. Like a shop's store, it outlasts a rollback."""
 TOPIC_MODELS: dict[Topic, ModelName] = {"intent": "intents", "theme": "themes"}
 _PAGES = ("summary.json", "artifacts.json", "report.html")
-ModelRecord = TypeVar("ModelRecord", bound=Record)
 
 
 class State(Record):
@@ -128,7 +127,7 @@ class Release:
     def table(self, name: str) -> pl.DataFrame:
         try:
             return self.scan(name).collect()
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        except pl.exceptions.PolarsError, pl.exceptions.PanicException:
             raise damage_error(self.path / f"{name}.parquet") from None
 
     def damaged_file(self) -> Path | None:
@@ -148,7 +147,7 @@ class Release:
     def model_path(self, name: ModelName) -> Path:
         return self.path / "models" / name
 
-    def model(self, name: ModelName, record: type[ModelRecord]) -> TaskResult[ModelRecord] | None:
+    def model[ModelRecord: Record](self, name: ModelName, record: type[ModelRecord]) -> TaskResult[ModelRecord] | None:
         """Return a stored model as the result of the task that made it, if the release has it."""
         if name not in self.state.models:
             return None

@@ -38,7 +38,7 @@ class Tallies(Record):
     """The commonest names of events that were dropped for having no meaning here."""
 
     @classmethod
-    def total(cls, sources: Iterable["Source"]) -> "Tallies":
+    def total(cls, sources: Iterable[Source]) -> Tallies:
         parts = [batch.tallies for source in sources for batch in source.batches]
         unknown = sum((Counter(part.unknown_events) for part in parts), Counter[str]())
         counts = cls.model_fields.keys() - {"unknown_events", "to_forget"}
@@ -179,7 +179,7 @@ class Ledger(Record):
     dropped: dict[str, int]
 
     @classmethod
-    def of(cls, sources: Iterable[Source]) -> "Ledger":
+    def of(cls, sources: Iterable[Source]) -> Ledger:
         kept, dropped = 0, Counter[str]()
         for source in sources:
             dropped["outside the history window"] += source.outside_history
@@ -188,7 +188,7 @@ class Ledger(Record):
                 dropped.update(batch.dropped)
         return cls(read=kept + dropped.total(), kept=kept, dropped=dict((+dropped).most_common()))
 
-    def without(self, *later: Mapping[str, int]) -> "Ledger":
+    def without(self, *later: Mapping[str, int]) -> Ledger:
         """Return the ledger after some kept rows have been dropped, for these reasons."""
         dropped = sum(map(Counter, later), Counter(self.dropped))
         return Ledger(read=self.read, kept=self.read - dropped.total(), dropped=dict(dropped.most_common()))

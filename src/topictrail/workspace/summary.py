@@ -125,7 +125,7 @@ class Sales(Record):
     revenue: float = 0
 
     @classmethod
-    def of(cls, amounts: Iterable[float | None]) -> "Sales":
+    def of(cls, amounts: Iterable[float | None]) -> Sales:
         known = [amount or 0 for amount in amounts]
         return cls(orders=len(known), revenue=round(math.fsum(known), 2))
 
@@ -143,7 +143,7 @@ class OrderLedger(Record):
     credits_for_no_order: Sales
     """These are in none of the other figures."""
 
-    def reduced_to(self, kept: Sales, reason: str) -> "OrderLedger":
+    def reduced_to(self, kept: Sales, reason: str) -> OrderLedger:
         """Return the ledger after some kept orders have been dropped for a reason."""
         before = self.dropped.get(reason, Sales())
         orders = before.orders + self.kept.orders - kept.orders

@@ -129,7 +129,7 @@ def scan_parquet(path: Path) -> pl.LazyFrame:
     frame = pl.scan_parquet(path, glob=False, hive_partitioning=False)
     try:
         frame.collect_schema()
-    except (pl.exceptions.PolarsError, OSError):
+    except pl.exceptions.PolarsError, OSError:
         raise InputError(
             f"{path}: this Parquet file is cut short or damaged. Copy it again, or leave it out."
         ) from None
