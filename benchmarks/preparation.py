@@ -18,6 +18,7 @@ from topictrail.shop.orders import OrdersRecord
 from topictrail.shop.pages import Pages
 from topictrail.shop.preparation import scratch_store
 from topictrail.shop.sequences import load_steps
+from topictrail.shop.sessions import scan_sessions
 
 
 class Prepared(NamedTuple):
@@ -47,7 +48,7 @@ def prepare(*inputs: Path, strict: bool = True, **options) -> Prepared:
         read = inspection.ledger().model_dump(), inspection.events(), inspection.dropped()
         if shop is None:
             return Prepared(*read)
-        sessions = pl.concat(pl.read_parquet(partition / "sessions.parquet") for partition in shop.partitions)
+        sessions = pl.concat(map(scan_sessions, shop.partitions)).drop("session_number").collect()
         events = EventArrays.concatenate(list(map(EventArrays.load, shop.partitions)))
         starts = events.sessions[0]
         return Prepared(

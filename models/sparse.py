@@ -15,20 +15,11 @@ def evenly(rows: np.ndarray, most: int) -> np.ndarray:
     return rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).round().astype(int)]
 
 
-def sum_rows(matrix: csr_array, rows: np.ndarray, lengths: np.ndarray) -> csr_array:
-    """Add up groups of a matrix's rows: (groups, columns). `rows` lists the groups in turn, with these `lengths`."""
-    starts = np.r_[0, lengths.cumsum()].astype(np.int32)
-    groups = csr_array((np.ones(len(rows), np.float32), rows, starts), (len(lengths), matrix.shape[0]))
-    sums = groups @ matrix
-    sums.sort_indices()
-    return sums
-
-
 def move_columns(matrix: csr_array, targets: np.ndarray, width: int) -> csr_array:
     """Move each column to its position in `targets`, or drop it for -1. Entries keep their order within a row."""
     columns = targets.astype(np.int32)[matrix.indices]
     kept = columns >= 0
-    starts = np.r_[0, kept.cumsum()][matrix.indptr].astype(np.int32)
+    starts = (matrix.indptr - np.flatnonzero(~kept).searchsorted(matrix.indptr)).astype(np.int32)
     return csr_array((matrix.data[kept], columns[kept], starts), (matrix.shape[0], width))
 
 

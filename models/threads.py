@@ -1,4 +1,4 @@
-"""The thread pool that runs kernels, and limits on the threads of BLAS and OpenMP."""
+"""The thread pool that runs kernels, and a limit on the threads of BLAS."""
 
 import os
 import sys
@@ -9,13 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache, lru_cache
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 from numba import config
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -32,7 +29,9 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, thread_name_prefix="kernel")
 
 
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = None) -> list[Result]:
+def in_parallel[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = None
+) -> list[Result]:
     """Map over threads, in order. The caller takes a share, which saves a thread's wake-up.
 
     It works from the front and the others from the back, so that repeated calls give each much the same items.
@@ -66,13 +65,8 @@ def spans(length: int, size: int) -> list[slice]:
 
 @lru_cache(maxsize=1)
 def _thread_pools(modules_loaded: int) -> ThreadpoolController:
-    """Find the loaded BLAS and OpenMP libraries, again after any import."""
+    """Find the loaded BLAS libraries, again after any import."""
     return ThreadpoolController()
-
-
-def one_openmp_thread() -> AbstractContextManager[Any]:
-    """Limit OpenMP to one thread. Its threads spin at barriers, so on a busy machine a short fit takes minutes."""
-    return _limit("openmp")
 
 
 class _SharedBlasLimit:
@@ -89,7 +83,7 @@ class _SharedBlasLimit:
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._owner.submit(lambda: self._held.enter_context(_limit("blas"))).result()
+                self._owner.submit(lambda: self._held.enter_context(_limit())).result()
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
@@ -107,9 +101,9 @@ def _shared_blas_limit(process: int) -> _SharedBlasLimit:
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Limit BLAS to one thread: its idle ones spin on our cores, and its sums depend on how many it has."""
-    with _shared_blas_limit(os.getpid()), _limit("blas"):  # The second is for builds that have a limit a thread.
+    with _shared_blas_limit(os.getpid()), _limit():  # The second is for builds that have a limit a thread.
         yield
 
 
-def _limit(api: str) -> AbstractContextManager[Any]:
-    return _thread_pools(len(sys.modules)).limit(limits=1, user_api=api)
+def _limit() -> AbstractContextManager[Any]:
+    return _thread_pools(len(sys.modules)).limit(limits=1, user_api="blas")

@@ -10,6 +10,7 @@ from topictrail.prediction.predictor import score_visitors
 from topictrail.prediction.training import train_predictor
 from topictrail.recommendation.backtest import train_item_ranker
 from topictrail.recommendation.training import fit_recommender
+from topictrail.recommendation.views import count_item_views
 from topictrail.settings import IntentSettings, PredictionSettings, ShopSettings
 from topictrail.shop.intents import fit_intents
 from topictrail.shop.preparation import Shop, prepare
@@ -31,12 +32,13 @@ def predict(run: Run[ShopSettings], store: Store, fitted: FittedShop, snapshot: 
     due = timedelta(run.settings.backtest_every_days)
     is_due = bool(data and data.record != snapshot.record and abs(shop.as_of - data.record.as_of) >= due)
     drift = replace(drift, upgraded=drift.upgraded or not ranker, new_intents="intents" in run.refits)
+    views = run(count_item_views, shop, fitted.intents, run.settings.url_encoding)
     if run.reason_to_fit("predictor", replace(drift, backtest_due=is_due)):
         tested = run(backtest, shop, past := _fit_at_cut_off(run, store, shop), settings)
         model, data = run(train_predictor, fitted, tested, settings), snapshot
-        ranker = run(train_item_ranker, fitted, past, tested, settings, run.settings.url_encoding)
+        ranker = run(train_item_ranker, fitted, views, past, tested, settings, run.settings.url_encoding)
     assert model and data and tested and ranker
-    recommender = run(fit_recommender, shop, fitted.intents, ranker, settings, run.settings.url_encoding)
+    recommender = run(fit_recommender, shop, fitted.intents, views, ranker, settings)
     run.models |= {"predictor": model, "predictor-data": data, "backtest": tested, "item-ranker": ranker}
     run.models |= {"recommender": recommender, "histories": run(index_histories, shop, model, recommender)}
     run.add_tables([tested], "calibration")
@@ -50,6 +52,7 @@ def _fit_at_cut_off(run: Run[ShopSettings], store: Store, shop: Shop) -> FittedS
     """Prepare and fit the shop as a first run at the backtest's cut-off would have, by the same tasks and settings."""
     if (cut_off := choose_cut_off(shop, run.settings)) is None:
         return None
-    past = prepare(run, run.workspace.store, store, run.settings, until=cut_off)
+    with run.temporarily():
+        past = prepare(run, run.workspace.store, store, run.settings, until=cut_off)
     intents = run(fit_intents, past, run.settings.part(IntentSettings), None, FIRST_FIT, 0, run.settings.memory_gb)
     return FittedShop(past, intents, fit_session_themes(run, past, None, FIRST_FIT))

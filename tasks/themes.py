@@ -39,7 +39,8 @@ def fit_session_themes(
 ) -> TaskResult[ThemesRecord]:
     settings = run.settings.part(ThemeSettings)
     plan = run(plan_themes, shop, settings, previous, reason)
-    sketches = run.map(sketch_sessions, shop.partitions, shop, plan, settings, previous)
+    with run.temporarily():
+        sketches = run.map(sketch_sessions, shop.partitions, shop, plan, settings, previous)
     return run(update_themes, plan, sketches, settings, previous, run.next_id("theme"))
 
 

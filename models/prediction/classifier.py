@@ -1,6 +1,6 @@
 """A fitted binary classifier as plain arrays, so that it is saved without pickle: a linear term plus boosted trees."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -22,39 +22,23 @@ class Classifier(NamedTuple):
     leaves: np.ndarray  # (trees, splits + 1)
 
     @classmethod
-    def linear(cls, weights: np.ndarray, rows: np.ndarray | None = None) -> "Classifier":
+    def linear(cls, weights: np.ndarray, rows: np.ndarray | None = None) -> Classifier:
         """Make one without trees. With `rows`, inputs are clipped to their range."""
         bounds = np.outer([-np.inf, np.inf], np.ones(len(weights) - 1))
         bounds = bounds if rows is None else np.stack([rows.min(axis=0), rows.max(axis=0)])
-        return cls(weights.astype(np.float32), bounds.astype(np.float32), *_empty_trees(0))
+        trees = (
+            np.zeros((0, SPLITS), np.int32),
+            np.zeros((0, SPLITS), np.float32),
+            np.zeros((0, SPLITS + 1), np.float32),
+        )
+        return cls(weights.astype(np.float32), bounds.astype(np.float32), *trees)
 
-    @classmethod
-    def from_boosting(cls, fitted: Any, columns: np.ndarray, width: int) -> "Classifier":
-        """Convert a HistGradientBoostingClassifier of `max_depth` up to DEPTH, fitted to `columns` of `width`.
-
-        scikit-learn has no public way to read these trees, so this is the one place that uses its private names.
-        """
-        features, thresholds, leaves = _empty_trees(len(fitted._predictors))
-        for tree, (predictor,) in enumerate(fitted._predictors):
-            nodes = predictor.nodes
-            waiting = [(0, nodes[0])]
-            for place, node in waiting:
-                if place >= SPLITS:
-                    leaves[tree, place - SPLITS] = node["value"]
-                elif node["is_leaf"]:
-                    waiting.append((2 * place + 1, node))
-                else:
-                    features[tree, place], thresholds[tree, place] = columns[node["feature_idx"]], node["num_threshold"]
-                    waiting += [(2 * place + 1, nodes[node["left"]]), (2 * place + 2, nodes[node["right"]])]
-        intercept = cls.linear(np.append(np.zeros(width), fitted._baseline_prediction))
-        return intercept._replace(features=features, thresholds=thresholds, leaves=leaves)
-
-    def blended(self, linear: "Classifier", share: float) -> "Classifier":
+    def blended(self, linear: Classifier, share: float) -> Classifier:
         """Return one whose log odds are `share` those of a linear classifier, and the rest this one's."""
         weights = ((1 - share) * self.weights + share * linear.weights).astype(np.float32)
         return self._replace(weights=weights, bounds=linear.bounds, leaves=self.leaves * np.float32(1 - share))
 
-    def rescaled(self, slope: float, shift: float) -> "Classifier":
+    def rescaled(self, slope: float, shift: float) -> Classifier:
         """Return one whose log odds are `slope` times these, plus `shift`."""
         weights = np.append(slope * self.weights[:-1], slope * self.weights[-1] + shift)
         return self._replace(weights=weights.astype(np.float32), leaves=self.leaves * np.float32(slope))
@@ -65,11 +49,6 @@ class Classifier(NamedTuple):
 
     def log_odds(self, rows: np.ndarray) -> np.ndarray:
         return _log_odds(rows, *self)
-
-
-def _empty_trees(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    shape = (count, SPLITS)
-    return np.zeros(shape, np.int32), np.full(shape, np.inf, np.float32), np.zeros((count, SPLITS + 1), np.float32)
 
 
 @kernel
@@ -90,8 +69,11 @@ def _log_odds(
         for row in range(size):
             odds[row] = weights[-1]
             for feature in range(rows.shape[1]):
-                value = block[feature, row] = rows[first + row, feature]
-                odds[row] += weights[feature] * min(max(value, bounds[0, feature]), bounds[1, feature])
+                block[feature, row] = rows[np.uint64(first + row), feature]
+        for feature in range(rows.shape[1]):
+            weight, low, high = weights[feature], bounds[0, feature], bounds[1, feature]
+            for row in range(size):
+                odds[row] += weight * min(max(block[feature, row], low), high)
         for tree in range(len(leaves)):
             for node in range(SPLITS - 1, -1, -1):
                 inputs, threshold, child = block[features[tree, node]], thresholds[tree, node], 2 * node + 1

@@ -65,7 +65,7 @@ class _Seen(NamedTuple):
 @kernel
 def subjects_of(starts: np.ndarray, activities: np.ndarray, product: np.ndarray, sections: int) -> np.ndarray:
     """Return each page's subjects, most specific first, padded with -1."""
-    subjects = np.empty((len(product), _SUBJECTS_OF_A_PAGE), np.int64)
+    subjects = np.empty((len(product), _SUBJECTS_OF_A_PAGE), np.int32)
     for row in range(len(product)):
         subjects[row, _subjects(starts, activities, product, row, sections, subjects[row]) :] = -1
     return subjects

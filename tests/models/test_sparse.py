@@ -1,15 +1,20 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from topictrail.models.sparse import expand_ranges, move_columns, sum_rows
+from topictrail.models.incidence import Incidence
+from topictrail.models.sparse import expand_ranges, move_columns
 
 
 def test_groups_of_rows_add_up_as_dense_rows_do():
     random = np.random.default_rng(0)
-    matrix, lengths = random.poisson(0.1, (90, 300)), random.integers(0, 40, 30)
-    rows = random.integers(0, 90, lengths.sum())
-    expected = [matrix[group].sum(axis=0) for group in np.split(rows, lengths.cumsum()[:-1])]
-    np.testing.assert_array_equal(sum_rows(csr_array(matrix), rows, lengths).toarray(), expected)
+    dense, lengths = random.random((90, 300)) < 0.1, random.integers(0, 40, 30)
+    rows, chosen = random.integers(-1, 90, lengths.sum()), random.permutation(300)[:100]
+    targets = np.full(300, -1)
+    targets[chosen] = range(100)
+    matrix = Incidence.of(csr_array(dense).indptr, csr_array(dense).indices, 300).moved(targets, 100)
+    expected = [dense[group[group >= 0]][:, chosen].sum(axis=0) for group in np.split(rows, lengths.cumsum()[:-1])]
+    np.testing.assert_array_equal(matrix.sums(rows, lengths).toarray(), expected)
+    np.testing.assert_array_equal(matrix.totals(np.arange(90)), np.arange(90) @ dense[:, chosen])
 
 
 def test_moved_columns_keep_their_order_within_a_row():

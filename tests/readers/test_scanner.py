@@ -39,10 +39,9 @@ def test_a_layout_cuts_lines_as_its_regular_expression_does(fields, lines):
 
 
 @given(texts)
-def test_texts_come_back_from_ranges_and_are_numbered_as_they_first_come(values):
-    ranges = Ranges.of(pl.Series(values, dtype=pl.String))
-    assert ranges.column().to_list() == values
-    assert ranges.factorised()[0].to_list() == [text for text in dict.fromkeys(values) if text is not None]
+def test_texts_come_back_from_ranges(values):
+    column = pl.Series(values, dtype=pl.String)
+    assert Ranges.of(column).texts().equals(column)
 
 
 @given(st.lists(st.text(min_size=1, max_size=300), min_size=1), st.binary(min_size=1, max_size=32))

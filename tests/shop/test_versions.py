@@ -12,6 +12,7 @@ from topictrail.settings import ShopSettings
 from topictrail.shop import parsing
 from topictrail.shop.ingest import ingest, input_files
 from topictrail.shop.preparation import prepare
+from topictrail.shop.sessions import scan_sessions
 from topictrail.workspace.cache import Runner
 from topictrail.workspace.folder import Workspace
 from topictrail.workspace.store import Ledger, Store
@@ -31,7 +32,7 @@ class Nights:
             self.store = ingest(run, self.workspace, input_files(list(map(str, paths)), settings), self.store, settings)
             shop = prepare(run, self.workspace.store, self.store, settings)
         self.orders = pl.read_parquet(shop.orders / "orders.parquet")
-        self.sessions = pl.read_parquet(shop.partitions[0] / "sessions.parquet").sort("session")
+        self.sessions = scan_sessions(shop.partitions[0]).drop("session_number").collect().sort("session")
         return self.sessions["events"].sum()
 
 

@@ -57,8 +57,9 @@ class Inspection:
         if not self.shop:
             return pl.DataFrame(schema=_EVENTS)
         pages = Pages.load(self.shop.pages)
-        matrix = pages.matrix().tocoo()
-        rows = pl.DataFrame({"page": matrix.row.astype(np.uint32), "activities": pages.terms.gather(matrix.col)})
+        starts, columns = pages.activities.rows()
+        page = np.arange(len(starts) - 1, dtype=np.uint32).repeat(np.diff(starts))
+        rows = pl.DataFrame({"page": page, "activities": pages.terms.gather(columns)})
         described = pages.columns("url").with_row_index("page")
         described = described.join(rows.group_by("page").agg("activities"), "page", "left", maintain_order="left")
         parts = []

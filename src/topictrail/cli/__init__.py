@@ -17,7 +17,7 @@ from topictrail.errors import InputError
 from topictrail.locations import without_passwords
 from topictrail.settings import describe_problem
 
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 app = App(
     name="topictrail",
@@ -42,12 +42,20 @@ _theme.command(run.split)
 app.command(_theme)
 
 
+def _tune_allocators() -> None:
+    if "MALLOC_ARENA_MAX" not in os.environ:
+        # By default each thread keeps a heap of its own, and what tasks have freed adds up to half a gigabyte.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1 + (os.cpu_count() or 1) // 4)
+    # Blocks and arrays are used again, rather than given back to the system and faulted in afresh.
+    ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+    ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A scheduler's locale may be plain ASCII.
-    if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
-        # By default each thread keeps a heap of its own, and what tasks have freed adds up to half a gigabyte.
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1 + (os.cpu_count() or 1) // 4)
+    if platform.libc_ver()[0] == "glibc":
+        _tune_allocators()
     # Imports make a million lasting objects. Searching them for garbage, then and at exit, takes most of a second.
     gc.set_threshold(500_000)
     try:

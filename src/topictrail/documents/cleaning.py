@@ -8,7 +8,7 @@ import polars as pl
 import quotequail
 from selectolax.lexbor import LexborHTMLParser
 
-from topictrail.readers.distinct import map_distinct
+from topictrail.readers.distinct import map_distinct, where_matching
 
 _ENTITY = r"&(?:#\d+|#[xX][0-9a-fA-F]+|[a-zA-Z]\w+);"
 # An unknown name in angle brackets, such as a share's ticker, is text.
@@ -52,23 +52,18 @@ def own_words(texts: pl.Series) -> pl.Series:
 
 def messages(texts: pl.Series) -> pl.Series:
     """Take out markup, quotes, greetings and signatures. A quick pattern finds the texts that each step must see."""
-    texts = _where(texts.fill_null(""), _MARKUP, _each(_without_markup))
+    texts = where_matching(texts.fill_null(""), _MARKUP, _each(_without_markup))
     # A second time, for exports that escape the markup itself.
-    texts = _where(_where(texts, _ENTITY, _each(html.unescape)), _MARKUP, _each(_without_markup))
-    texts = _where(texts, _MAY_QUOTE, _each(_without_quotes))
-    texts = _where(texts, _GREETING, lambda some: some.str.replace(_GREETING, ""))
-    texts = _where(texts, _SIGNATURE, lambda some: some.str.replace_all(_SIGNATURE, ""))
-    return _where(texts, rf"{_CLOSING}(?:\n|$)", lambda some: some.str.replace(_SIGN_OFF, ""))
+    texts = where_matching(where_matching(texts, _ENTITY, _each(html.unescape)), _MARKUP, _each(_without_markup))
+    texts = where_matching(texts, _MAY_QUOTE, _each(_without_quotes))
+    texts = where_matching(texts, _GREETING, lambda some: some.str.replace(_GREETING, ""))
+    texts = where_matching(texts, _SIGNATURE, lambda some: some.str.replace_all(_SIGNATURE, ""))
+    return where_matching(texts, rf"{_CLOSING}(?:\n|$)", lambda some: some.str.replace(_SIGN_OFF, ""))
 
 
 def without_links(texts: pl.Series) -> pl.Series:
     """Take out links, e-mail addresses and handles."""
-    return _where(texts, r"@|://|(?i:www\.)", lambda some: some.str.replace_all(_LINK_OR_HANDLE, " "))
-
-
-def _where(texts: pl.Series, pattern: str, clean: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    found = texts.to_frame("text").lazy().select(pl.col("text").str.contains(pattern)).collect()["text"]
-    return texts.clone().scatter(found.arg_true(), clean(texts.filter(found))) if found.any() else texts
+    return where_matching(texts, r"@|://|(?i:www\.)", lambda some: some.str.replace_all(_LINK_OR_HANDLE, " "))
 
 
 def _each(clean: Callable[[str], str]) -> Callable[[pl.Series], pl.Series]:

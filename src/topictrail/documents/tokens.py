@@ -13,8 +13,9 @@ from scipy.sparse import csr_array
 
 from topictrail.documents.languages import dropped_words, languages_of, usual_languages
 from topictrail.errors import InputError
+from topictrail.models.incidence import Incidence
 from topictrail.models.ita.products import tf_idf
-from topictrail.models.sparse import document_frequencies, move_columns, sum_rows
+from topictrail.models.sparse import document_frequencies, move_columns
 from topictrail.readers.distinct import factorise, positions
 from topictrail.settings import TokenSettings
 
@@ -37,7 +38,7 @@ class Tokeniser:
         """Return (texts, terms) counts, and the terms in order. When `learning`, add to the usual languages."""
         chunks, numbers, lengths = split_texts(texts)
         by_chunk, distinct = word_matrix(chunks.to_list(), str.split if is_bag else words)
-        counts, found, named = sum_rows(by_chunk, numbers, lengths), distinct.to_list(), self.settings.languages
+        counts, found, named = by_chunk.sums(numbers, lengths), distinct.to_list(), self.settings.languages
         if learning and not is_bag:
             self.languages = named or list(dict.fromkeys(self.languages + usual_languages(counts, found))) or ["en"]
         own = np.full(len(texts), "") if is_bag else languages_of(counts, found, named, self.languages)
@@ -115,13 +116,11 @@ def words(chunk: str) -> list[str]:
     return [max(word.split("'"), key=len) if "'" in word and not word.endswith("n't") else word for word in found]
 
 
-def word_matrix(chunks: list[str], split: Callable[[str], Iterable[str]]) -> tuple[csr_array, pl.Series]:
+def word_matrix(chunks: list[str], split: Callable[[str], Iterable[str]]) -> tuple[Incidence, pl.Series]:
     """Return (chunks, words) ones, with a word as often as its chunk has it; and the words."""
     split_up = pl.Series([" ".join(split(chunk)) for chunk in chunks], dtype=pl.String).str.split(" ")
     found, codes = factorise(split_up.explode())
-    starts = np.r_[0, split_up.list.len().to_numpy().cumsum()].astype(np.int32)
-    ones = (np.ones(len(codes), np.float32), codes.to_numpy().astype(np.int32), starts)
-    return csr_array(ones, (len(chunks), len(found))), found
+    return Incidence.of(np.r_[0, split_up.list.len().to_numpy().cumsum()], codes.to_numpy(), len(found)), found
 
 
 def _segment(run: str) -> Iterable[str]:

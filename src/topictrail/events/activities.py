@@ -2,19 +2,22 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from collections.abc import Sequence
+from functools import partial
 from urllib.parse import unquote_plus
 
+import numpy as np
 import polars as pl
 
 from topictrail import limits
 from topictrail.events.privacy import EMAIL_ADDRESS
 from topictrail.events.schema import PAGE_FIELDS
-from topictrail.readers.distinct import map_distinct
+from topictrail.events.url_pieces import url_pieces
+from topictrail.models.incidence import Incidence
+from topictrail.models.sparse import expand_ranges
+from topictrail.models.threads import in_parallel
+from topictrail.readers.distinct import factorise, map_distinct, positions, where_matching
 
-# Split first and decode after, so that an escaped & separates nothing.
-_PIECE = r"[?&;][^&;#]*|/[^/?;#]*"
 SEARCH_KEYS = {"q", "s", "k", "query", "search", "keyword", "keywords", "term", "phrase", "searchterm", "text"}
 ITEM_KEYS = ("item", "id", "sku", "product", "item_id", "product_id")
 _NAVIGATION_KEYS = {
@@ -27,12 +30,19 @@ _BETWEEN_WORDS = re.compile(r"(?<!\d),|,(?!\d)|[\s;!?¡¿“”„«»()\[\]{}�
 _AROUND_A_WORD = "\"'‘’.:*-–—…"
 _AN_ID = r"[?&][^=&#]+=[\w.%~-]{8,}"
 _IDS_TO_JUDGE = 5
+_PAGES_AT_ONCE = 100_000
 
 
 def tracking_parameters(pages: pl.DataFrame) -> list[str]:
     """Return the parameters whose values are ids that hardly recur, on pages that are seen without them too."""
     url, hits = pl.col("url"), pl.col("hits")
-    pairs = pages.select(hits, path=url.str.replace(r"\?.*", ""), pair=url.str.extract_all(_AN_ID))
+    path = url.str.replace(r"\?.*", "")
+    pairs = (
+        pages.lazy()
+        .filter(url.str.contains(_AN_ID))
+        .select(hits, path=path, pair=url.str.extract_all(_AN_ID))
+        .collect()
+    )
     ids = pairs.explode("pair").filter(pl.col("pair").str.contains(r"=.*\d"))
     ids = ids.with_columns(key=pl.col("pair").str.extract(r"^.([^=]+)"))
     values = ids.group_by("key", pl.col("pair").str.slice(1)).agg(hits.sum())
@@ -41,26 +51,31 @@ def tracking_parameters(pages: pl.DataFrame) -> list[str]:
     if keys.is_empty():
         return []
     by_path = ids.join(keys, on="key", how="semi").group_by("key", "path").agg(hits.sum())
-    by_path = by_path.join(pairs.group_by("path").agg(all_hits=hits.sum()), on="path")
+    by_path = by_path.join(pages.lazy().group_by(path=path).agg(all_hits=hits.sum()).collect(), on="path")
     # A product's id is on nearly every view of its page.
     optional = hits.filter(hits < 0.9 * pl.col("all_hits")).sum() > hits.sum() / 2
     return sorted(by_path.group_by("key").agg(optional=optional).filter("optional")["key"])
 
 
-def activity_rows(pages: pl.DataFrame, url_encoding: str, tracking: Sequence[str] = ()) -> pl.DataFrame:
-    """Return one row for each `page` (its position) and `activity`, in the order that the page has them."""
-    numbered, url = pages.select(PAGE_FIELDS).with_row_index("page"), pl.col("url")
-    if tracking:
-        url = url.str.replace_all(rf"([?&])(?:{'|'.join(map(pl.escape_regex, tracking))})=[^&#]*", "$1")
-    pieces = url.str.extract_all(_PIECE).list.head(4 * limits.ACTIVITIES_IN_AN_EVENT)
-    parts = [_expanded(numbered.select("page", value=pieces).explode("value"), partial(_from_piece, url_encoding))]
-    for name in PAGE_FIELDS[1:]:
-        if pages[name].count():
-            parts.append(_expanded(numbered.select("page", value=name), partial(_from_field, name)))
-    rows = pl.concat(parts).sort("page", maintain_order=True).unique(maintain_order=True)
-    place = pl.int_range(pl.len())
-    first = pl.when(pl.col("page").is_first_distinct()).then(place).forward_fill()
-    return rows.filter(place - first < limits.ACTIVITIES_IN_AN_EVENT)
+def split_pages(pages: pl.DataFrame, url_encoding: str, tracking: Sequence[str] = ()) -> tuple[pl.Series, Incidence]:
+    """Return the activities' names, sorted, and the (pages, activities) matrix, in the order that each page has them.
+
+    URLs repeat their pieces many times over, so the rules for activities are applied to the distinct ones alone.
+    """
+    parts = in_parallel(partial(_pieces, tracking), list(pages.iter_slices(_PAGES_AT_ONCE)) or [pages])
+    pieces = pl.concat(distinct for distinct, _, _ in parts).unique()
+    named = map_distinct(pieces, lambda piece: "\n".join(_from_piece(url_encoding, piece)), pl.String).str.split("\n")
+    terms = named.explode().filter(named.explode() != "").unique().sort().alias("term")
+    by_piece = Incidence.of(np.r_[0, named.list.len().cum_sum()], positions(named.explode(), terms), len(terms))
+
+    def activities(part: tuple[pl.Series, np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        distinct, numbers, counts = part
+        found = by_piece.sums(positions(distinct, pieces)[numbers], counts)
+        lengths = np.minimum(np.diff(found.indptr), limits.ACTIVITIES_IN_AN_EVENT)
+        return lengths, found.indices[expand_ranges(found.indptr[:-1], found.indptr[:-1] + lengths)]
+
+    lengths, entries = map(np.concatenate, zip(*in_parallel(activities, parts), strict=True))
+    return terms, Incidence.of(np.r_[0, lengths.cumsum()], entries, len(terms))
 
 
 def merchandise(pages: pl.DataFrame) -> pl.Series:
@@ -69,11 +84,15 @@ def merchandise(pages: pl.DataFrame) -> pl.Series:
     return pl.Series([activity for field in fields for activity in _from_field(*field)], dtype=pl.String)
 
 
-def search_phrase(url: str | None, query: str | None, url_encoding: str) -> str | None:
-    """Return what was typed into the search box, if anything was."""
-    pairs = (piece[1:].partition("=") for piece in re.findall(_PIECE, url or "") if piece[0] != "/")
-    typed = (_decoded(value, url_encoding) for key, _, value in pairs if key.lower() in SEARCH_KEYS)
-    return " ".join(_words(_normal(query or next(typed, ""))))[:_LONGEST] or None
+def search_phrases(urls: pl.Series, queries: pl.Series, url_encoding: str) -> pl.Series:
+    """Return what was typed into the search box on each page, if anything was."""
+
+    def phrase(typed: str) -> str | None:
+        return " ".join(_words(_normal(typed)))[:_LONGEST] or None
+
+    in_url = urls.str.extract(rf"(?i)[?&;](?:{'|'.join(SEARCH_KEYS)})=([^&;#]*)")
+    from_url = map_distinct(in_url, lambda value: phrase(_decoded(value, url_encoding)), pl.String)
+    return map_distinct(queries, phrase, pl.String).zip_with(queries.fill_null("") != "", from_url)
 
 
 def category_activity(category: str) -> str:
@@ -86,14 +105,24 @@ def as_activities(texts: Sequence[str]) -> list[str]:
     return [_normal(text).strip("/") for text in texts]
 
 
-def _expanded(rows: pl.DataFrame, split: Callable[[str], tuple[str, ...]]) -> pl.DataFrame:
-    rows = rows.drop_nulls()
-    joined = map_distinct(rows["value"], lambda value: "\n".join(split(value)), pl.String)
-    return rows.select("page", activity=joined.str.split("\n")).explode("activity").filter(pl.col("activity") != "")
+def _pieces(tracking: Sequence[str], pages: pl.DataFrame) -> tuple[pl.Series, np.ndarray, np.ndarray]:
+    """Return some pages' distinct pieces, each page's in turn, and how many each has. A field's is `name:value`."""
+    urls = pages["url"]
+    if tracking:
+        tracked = rf"([?&])(?:{'|'.join(map(pl.escape_regex, tracking))})=[^&#]*"
+        urls = where_matching(urls, tracked, lambda some: some.str.replace_all(tracked, "$1"))
+    pieces, counts = url_pieces(urls, 4 * limits.ACTIVITIES_IN_AN_EVENT)
+    owners = [np.arange(len(pages)).repeat(counts)]
+    for name in (name for name in PAGE_FIELDS[1:] if pages[name].count()):
+        pieces.append(f"{name}:" + pages[name].drop_nulls())
+        owners.append(pages[name].is_not_null().arg_true().to_numpy())
+    (distinct, numbers), owner = factorise(pieces), np.concatenate(owners)
+    return distinct, numbers.to_numpy()[owner.argsort(kind="stable")], np.bincount(owner, minlength=len(pages))
 
 
-@lru_cache(maxsize=2**17)
 def _from_piece(url_encoding: str, piece: str) -> tuple[str, ...]:
+    if piece[0].isalpha():
+        return _from_field(*piece.split(":", 1))
     if piece[0] == "/":
         segment = re.sub(r"\.(?:s?html?|php|aspx?|jsp|axd|do)$", "", _normal(_decoded(piece[1:], url_encoding)))
         return tuple(part.strip() for part in segment.split(",") if _is_activity(part.strip()))

@@ -7,6 +7,8 @@ import re
 
 import polars as pl
 
+from topictrail.readers.distinct import where_matching
+
 _PRIVATE_WORDS = (
     r"token|secret|passw|pwd|sess|signature|csrf|xsrf|nonce|credential|x-amz-"
     r"|(?:api|access|auth|reset|verif[a-z]*|activation|confirm[a-z]*|licen[sc]e|security|login)[-_]?(?:key|code|id)"
@@ -61,13 +63,13 @@ _SCRUBS = [
 def scrub(urls: pl.Series) -> pl.Series:
     """Return the URLs without secrets, addresses and tracking."""
     # One pass with no groups to capture finds the few that need the slower ones.
-    dirty = urls.str.contains("|".join(f"(?:{pattern})" for pattern in _SCRUBS))
-    if not dirty.any():
-        return urls
-    cleaned = urls.filter(dirty)
+    return where_matching(urls, "|".join(f"(?:{pattern})" for pattern in _SCRUBS), _scrubbed)
+
+
+def _scrubbed(urls: pl.Series) -> pl.Series:
     for pattern in _SCRUBS:
-        cleaned = cleaned.str.replace_all(pattern, "${1}")
-    return urls.clone().scatter(dirty.arg_true(), cleaned)
+        urls = urls.str.replace_all(pattern, "${1}")
+    return urls
 
 
 def masked(text: str) -> str:

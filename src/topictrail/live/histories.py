@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
 
 from topictrail.events.identity import stable_hash
 from topictrail.events.schema import PAGE_COLUMNS
+from topictrail.models.incidence import Incidence
 from topictrail.prediction.predictor import Predictor
 from topictrail.recommendation.products import Products
 from topictrail.recommendation.recommender import Purchases, RecommenderRecord
@@ -45,8 +45,7 @@ def index_histories(
     pages, products = Pages.load(shop.all_pages), Products.load(recommender.path)
     predictor = Predictor.load(fitted.path).with_categories(pages.categories())
     predictor.save(out)
-    matrix = pages.matrix(predictor.encoder.terms)
-    arrays = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), products.of_pages(pages), page_ids(pages)
+    arrays = *pages.matrix(predictor.encoder.terms).rows(), products.of_pages(pages), page_ids(pages)
     save_arrays(out, **dict(zip(_PAGE_ARRAYS, arrays, strict=True)))
     save_arrays(out, **_prefixed("bought", purchases_of(read(shop.orders / "order_lines.parquet"), products)._asdict()))
     devices = pl.DataFrame(map(stable_hash, read(shop.links / "devices.parquet")["device", "visitor"])).sort("device")
@@ -87,7 +86,7 @@ class Histories:
     logins: Logins
 
     @classmethod
-    def load(cls, result: TaskResult[HistoriesRecord]) -> "Histories":
+    def load(cls, result: TaskResult[HistoriesRecord]) -> Histories:
         def arrays(prefix: object, names: tuple[str, ...]) -> list[np.ndarray]:
             return load_arrays(result.path, [f"{prefix}-{name}" for name in names])
 
@@ -104,10 +103,9 @@ class Histories:
         for number in range(len(self.hashes)):
             yield EventArrays(*load_arrays(self.folder, [f"{number}-{name}" for name in EventArrays._fields]))
 
-    def matrix(self, terms: int) -> csr_array:
-        """Return (pages, activities) ones."""
-        parts = np.ones(len(self.activities), np.float32), self.activities, self.activity_starts
-        return csr_array(parts, (len(self.product), terms))
+    def matrix(self, terms: int) -> Incidence:
+        """Return the (pages, activities) matrix."""
+        return Incidence.of(self.activity_starts, self.activities, terms)
 
     def knows(self, visitor_hash: int) -> bool:
         _, start, stop = self._find(visitor_hash)

@@ -66,7 +66,7 @@ class PostedEvents:
         self._settings, self._catalogue, self._products = settings, catalogue, products
         self._normalised, self._described = Memo(self._normalise), Memo(self._describe)
 
-    async def learn_from(self, other: "PostedEvents") -> None:
+    async def learn_from(self, other: PostedEvents) -> None:
         """Work out all that another has kept, so that a new release starts as quick as the last one ended."""
         await self._normalised.get(other._normalised.keys())
         await self._described.get(other._described.keys())
@@ -111,7 +111,8 @@ class PostedEvents:
         # So few pages cannot show which parameters are for tracking. The models know no such activities anyway.
         pages = Pages.of([stored.lazy()], self._catalogue, self._settings.url_encoding, self._settings, tracking=[])
         ids, products, (categories,) = page_ids(pages), self._products.of_pages(pages), pages.columns("category")
-        terms, starts = pages.terms.gather(pages.activities).to_list(), pages.activity_starts
+        starts, columns = pages.activities.rows()
+        terms = pages.terms.gather(columns).to_list()
         new = self._products.new_items(pages, products).rows()
         known = [
             KnownPage(ids[page], terms[starts[page] : starts[page + 1]], categories[page], products[page], new[page])

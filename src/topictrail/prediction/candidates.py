@@ -5,19 +5,16 @@ from functools import partial
 
 import numpy as np
 from scipy.special import logit
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
-from topictrail.models.prediction.classifier import DEPTH, Classifier
+from topictrail.models.prediction.boosting import boost
+from topictrail.models.prediction.classifier import Classifier
 from topictrail.models.prediction.features import RFM_FEATURES
-from topictrail.models.threads import one_openmp_thread
 from topictrail.prediction.datasets import Dataset
 from topictrail.prediction.features import ABSENCE_FEATURES, CATEGORY_FEATURES, PURCHASE_FEATURES
 from topictrail.workspace.summary import CART_RULE
 
 FULL, NO_INTENTS, LDA = "topictrail", "topictrail without intents", "LDA"
-_TREES = 80
-_LEVELS = 80
 
 
 def base_rate(data: Dataset) -> Classifier:
@@ -33,21 +30,7 @@ def logistic(data: Dataset, names: Sequence[str]) -> Classifier:
 def boosted(data: Dataset, names: Sequence[str]) -> Classifier:
     if data.too_small:
         return base_rate(data)
-    columns = data.columns(names)
-    model = HistGradientBoostingClassifier(
-        learning_rate=0.07,
-        max_iter=_TREES,
-        max_depth=DEPTH,
-        min_samples_leaf=40,
-        l2_regularization=5,
-        max_features=0.5,
-        max_bins=_LEVELS,
-        early_stopping=False,
-        random_state=data.seed,
-    )
-    with one_openmp_thread():
-        model.fit(_binned(data.rows[:, columns], data.outcome), data.outcome, data.relative_weight)
-    return Classifier.from_boosting(model, columns, len(data.names))
+    return boost(data.rows, data.columns(names), data.outcome, data.relative_weight, data.seed)
 
 
 def blend(data: Dataset, names: Sequence[str]) -> Classifier:
@@ -84,25 +67,13 @@ def in_order_of(data: Dataset, direction: np.ndarray) -> Classifier:
     return Classifier.linear(np.append(direction, base_rate(data).weights[-1]))
 
 
-def _binned(rows: np.ndarray, outcome: np.ndarray) -> np.ndarray:
-    """Round each value to the nearest of a few quantiles. The booster would spend most of its time finding its own.
-
-    Half are the positives' quantiles, since they are rare and lie in the tails.
-    """
-    samples = (part[:: 1 + len(part) // 20_000] for part in (rows, rows[outcome > 0]))
-    quantiles = np.linspace(0, 1, _LEVELS // 2)
-    levels = np.vstack([np.quantile(part, quantiles, axis=0, method="nearest") for part in samples])
-    columns = zip(rows.T, map(np.unique, levels.T), strict=True)
-    return np.column_stack([kept[np.searchsorted((kept[1:] + kept[:-1]) / 2, values)] for values, kept in columns])
-
-
 def _logistic(data: Dataset, directions: np.ndarray) -> Classifier:
     """Fit a logistic regression on (features, inputs) combinations of the features."""
     if data.too_small:
         return base_rate(data)
     inputs = data.rows @ directions
     centre, scale = inputs.mean(axis=0), inputs.std(axis=0) + 1e-6
-    model = LogisticRegression(C=0.3, solver="newton-cholesky", tol=1e-6)
+    model = LogisticRegression(alpha=1 / 0.3, solver="newton-cholesky", tol=1e-6)
     model.fit((inputs - centre) / scale, data.outcome, data.relative_weight)
     slopes = model.coef_[0] / scale
     return Classifier.linear(np.append(directions @ slopes, model.intercept_[0] - slopes @ centre), data.rows)

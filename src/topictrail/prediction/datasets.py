@@ -123,15 +123,15 @@ class TrainingData:
 def _categories(shop: Shop, pages: Pages) -> pl.Series:
     """Return the categories that have been bought, commonest first, then those that pages show."""
     bought = read(shop.orders / "order_lines.parquet")["category"].drop_nulls().value_counts()
-    viewed = pages.columns("category").with_columns(count=shop.page_views(pages)).filter(pl.col("count") > 0)
+    viewed = pages.columns("category").with_columns(count=shop.page_views()).filter(pl.col("count") > 0)
     shown = viewed.drop_nulls().group_by("category").sum()
     ranked = [table.sort("count", "category", descending=[True, False])["category"] for table in (bought, shown)]
     return pl.concat(ranked).unique(maintain_order=True).head(MOST_CATEGORIES)
 
 
 def _fit_encoder(fitted: FittedShop, sample: Sample, pages: Pages) -> FeatureEncoder:
-    matrix, categories = pages.matrix(), _categories(fitted.shop, pages)
-    hits = np.bincount(sample.events.page[sample.events.is_browsing], minlength=matrix.shape[0]) @ matrix
+    categories, browsed = _categories(fitted.shop, pages), sample.events.page[sample.events.is_browsing]
+    hits = np.bincount(pages.activities.rows(browsed)[1], minlength=len(pages.terms))
     terms = pages.terms.gather(commonest(hits * (hits > 2), _MOST_OTHER_ACTIVITIES))
     components, prior, persistence, ids = np.zeros((1, 0)), np.ones(1), 1.0, np.array([-1])
     if intents := Intents.load(fitted.intents):

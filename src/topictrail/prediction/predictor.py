@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy.special import expit
 
 from topictrail.models.prediction.classifier import Classifier
 from topictrail.models.prediction.history import History, PredictionPoints
@@ -20,7 +21,7 @@ from topictrail.shop.intents import likeliest_intents
 from topictrail.shop.pages import Pages
 from topictrail.shop.sessions import SessionsRecord
 from topictrail.workspace.cache import TaskResult
-from topictrail.workspace.files import read
+from topictrail.workspace.files import read, write
 from topictrail.workspace.summary import RANK_SUFFIXES, Prediction
 
 TOP = 3
@@ -52,7 +53,7 @@ class Predictor:
     as_lda: bool
     """Whether the category classifier takes its intent mix from all of a visitor's sessions as one."""
 
-    def with_categories(self, categories: pl.Series) -> "Predictor":
+    def with_categories(self, categories: pl.Series) -> Predictor:
         """Return one that can also name categories that are newer than it is, for visitors who have looked at them."""
         encoder = self.encoder.with_categories(categories)
         return replace(self, encoder=encoder, encodings=self.encodings.widened(encoder))
@@ -65,10 +66,10 @@ class Predictor:
         if self.as_lda:
             pooled = self.encoder.mixes(history, points, as_lda=True)
             for_category = self.encoder.encode(history, points, pooled, self.encodings)
-        probability = self.purchase.predict(features.purchase)
+        probability = expit(odds := self.purchase.log_odds(features.purchase))
         categories, chances = rank_categories(for_category, self.category, self.encodings.popularity)
         revenue = probability * expected_order_value(self.order_values, categories, chances)
-        reasons = find_reasons(history, whole, features.purchase, self.purchase, self.encoder, self.encodings)
+        reasons = find_reasons(history, whole, features.purchase, odds, self.purchase, self.encoder, self.encodings)
         intents = likeliest_intents(mixes, self.encoder.intent_ids)
         return Scores(points.as_of, probability, revenue, categories, chances, mixes, intents, reasons)
 
@@ -104,7 +105,7 @@ class Predictor:
         np.savez(folder / "predictor.npz", allow_pickle=False, **arrays)
 
     @classmethod
-    def load(cls, folder: Path) -> "Predictor":
+    def load(cls, folder: Path) -> Predictor:
         with np.load(folder / "predictor.npz", allow_pickle=False) as archive:
             arrays = {name: value if value.ndim else value.item() for name, value in archive.items()}
 
@@ -147,7 +148,7 @@ def score_visitors(
     """Score every visitor in one partition."""
     scores = score_table(EventArrays.load(partition), Pages.load(pages), Predictor.load(predictor.path), as_of)
     visitors = read(partition / "visitors.parquet").select("visitor")
-    visitors.hstack(scores).write_parquet(out / "scores.parquet", compression="lz4")
+    write(out / "scores.parquet", visitors.hstack(scores))
 
 
 def score_table(events: EventArrays, pages: Pages, predictor: Predictor, as_of: datetime | None) -> pl.DataFrame:

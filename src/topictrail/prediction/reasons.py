@@ -76,12 +76,13 @@ def find_reasons(
     history: History,
     points: PredictionPoints,
     rows: np.ndarray,
+    odds: np.ndarray,
     classifier: Classifier,
     encoder: FeatureEncoder,
     encodings: TargetEncodings,
 ) -> Reasons:
-    """Return each visitor's two most telling reasons, from their whole history and their `rows` of features."""
-    odds, count = classifier.log_odds(rows), np.zeros(len(rows), np.intp)
+    """Return each visitor's two most telling reasons, from their whole history, `rows` of features and log `odds`."""
+    count = np.zeros(len(rows), np.intp)
     reasons = Reasons(*np.full((len(Reasons._fields), len(rows), _MOST_REASONS), -1))
     for text, fact in enumerate(_facts(history, points, encoder)):
         if not len(own := (fact.holds & (count < _MOST_REASONS)).nonzero()[0]):

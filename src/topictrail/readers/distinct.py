@@ -25,6 +25,12 @@ def map_distinct(values: pl.Series, function: Callable[[str], Any], dtype: Any) 
     return on_distinct(values, lambda distinct: pl.Series(list(map(function, distinct.to_list())), dtype=dtype))
 
 
+def where_matching(texts: pl.Series, pattern: str, function: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Apply a slow function only to the texts in which a quick search finds a pattern."""
+    found = texts.to_frame("text").lazy().select(pl.col("text").str.contains(pattern)).collect()["text"]
+    return texts.clone().scatter(found.arg_true(), function(texts.filter(found))) if found.any() else texts
+
+
 def positions(values: pl.Series, among: pl.Series) -> np.ndarray:
     """Return where each value stands in `among`, or -1."""
     places = among.to_frame("value").with_row_index("place")

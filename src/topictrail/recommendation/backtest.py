@@ -14,6 +14,7 @@ from topictrail.prediction.examples import holds
 from topictrail.readers.times import microseconds
 from topictrail.recommendation.recommender import rank_items
 from topictrail.recommendation.training import EASE, MOMENTS, RANKERS, ItemTraining, Shoppers
+from topictrail.recommendation.views import ItemViews
 from topictrail.settings import PredictionSettings
 from topictrail.shop.intents import Intents
 from topictrail.shop.pages import Pages
@@ -29,6 +30,7 @@ _TOO_FEW = f"fewer than {LEAST_ORDERS} orders on one side of a cut-off name thei
 def train_item_ranker(
     out: Path,
     fitted: FittedShop,
+    items: TaskResult[None],
     past: FittedShop | None,
     tested: TaskResult[Backtest],
     settings: PredictionSettings,
@@ -36,10 +38,11 @@ def train_item_ranker(
 ) -> OutcomeTest:
     """Backtest the ways of ranking items, add their figures to the other predictions', and train the best."""
     with one_blas_thread():
-        training = ItemTraining(fitted.shop, Intents.load(fitted.intents), settings, url_encoding)
+        training = ItemTraining(fitted.shop, ItemViews.load(items), Intents.load(fitted.intents), settings)
         data, comparison = training.dataset(), None
         if past and not training.products.are_pages:
-            earlier = ItemTraining(past.shop, Intents.load(past.intents), settings, url_encoding)
+            intents = Intents.load(past.intents)
+            earlier = ItemTraining(past.shop, ItemViews.of(past.shop, intents, url_encoding), intents, settings)
             comparison = _backtest(fitted.shop, earlier, settings)
         test, figures, _ = comparison or Comparison.untested(_TOO_FEW)
         test = test.replace(winner=EASE) if test.untested and data.too_small else test
@@ -52,8 +55,8 @@ def train_item_ranker(
 def _backtest(shop: Shop, training: ItemTraining, settings: PredictionSettings) -> Comparison | None:
     if len(training.shoppers.before_orders().order) < LEAST_ORDERS:
         return None
-    products = training.products.with_new(Pages.load(shop.all_pages))
-    shoppers = Shoppers(shop, products, training.shoppers.intents, settings)
+    products = training.products.with_new(pages := Pages.load(shop.all_pages))
+    shoppers = Shoppers(shop, products, products.of_pages(pages), training.shoppers.intents, settings)
     future, moment = shoppers.moments()
     is_later = future.as_of > microseconds(training.shoppers.shop.as_of)
     future, moment = future.where(is_later), moment[is_later]

@@ -2,8 +2,8 @@
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
 
+from topictrail.models.incidence import Incidence
 from topictrail.models.prediction.history import PredictionPoints
 from topictrail.models.threads import in_parallel, spans
 from topictrail.prediction.features import FeatureEncoder
@@ -16,7 +16,7 @@ _VISITORS_AT_ONCE = 2048
 def recommend_for(
     visitors: pl.DataFrame,
     events: EventArrays,
-    pages: tuple[csr_array, np.ndarray],
+    pages: tuple[Incidence, np.ndarray],
     bought: Purchases,
     encoder: FeatureEncoder,
     recommender: Recommender,

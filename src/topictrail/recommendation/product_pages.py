@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 
-from topictrail.events.activities import ITEM_KEYS, activity_rows
+from topictrail.events.activities import ITEM_KEYS, split_pages
 from topictrail.events.schema import PAGES
+from topictrail.readers.distinct import positions
 from topictrail.shop.pages import Pages
 from topictrail.shop.vocabulary import Standing
 
@@ -14,6 +15,7 @@ _PRODUCT_ROUTE = rf"(?i)/(?:p|dp|products?|produkte?|items?|artikel|details?)/|{
 _SECTION_ROUTE = (
     r"(?i)/(?:c|cat|categor\w*|kategorie\w*|collections?|browse|filter|search|tags?|brands?|blogs?|news|pages?)/"
 )
+_ONLY_A_PATH = rf"(?i)^[^?#]*(?:\?(?:{'|'.join(ITEM_KEYS)})=[^&#]+)?$"
 _OWN_SHARE, _ROUTED_SHARE = 0.8, 0.05
 
 
@@ -28,20 +30,27 @@ def product_pages(shown: Pages, every: Pages, url_encoding: str) -> pl.DataFrame
     A product's slug is the rarest piece of nearly every path that has it, which a section's is not.
     """
     url, hits, activity = pl.col("url"), pl.col("hits"), pl.col("activity")
+    paths = every.table.filter(pl.col("purchase").is_null()).select(url, hits).drop_nulls().collect()
+    is_bare = paths["url"].str.contains(_ONLY_A_PATH)  # Much quicker to ask than to take a URL apart.
     path = url.str.replace(r"[?#].*", "") + ("?" + url.str.extract(_ID)).fill_null("")
-    paths = every.table.filter(pl.col("purchase").is_null()).group_by(url=path).agg(hits.sum()).drop_nulls().collect()
-    has_routes = paths.select(hits.filter(url.str.contains(_PRODUCT_ROUTE)).sum() >= _ROUTED_SHARE * hits.sum()).item()
-    paths = pl.concat([pl.DataFrame(schema=PAGES).drop("hits"), paths.filter(hits > 1).sort("url")], how="diagonal")
-    pieces = activity_rows(paths, url_encoding)
-    pieces = pieces.hstack(paths.select("url", "hits")[pieces["page"]])
-    subjects = shown.terms.filter(np.asarray(shown.standing != Standing.FURNITURE))
-    pieces = pieces.with_columns(uses=hits.sum().over("activity")).filter(
-        activity.is_in(shown.terms.implode()).all().over("page"), activity.is_in(subjects.implode())
-    )
-    rarest = pieces.reverse().sort("uses", maintain_order=True).unique("page", keep="first")
+    both = pl.concat([paths.lazy().filter(is_bare), paths.lazy().filter(~is_bare).with_columns(path)])
+    paths = both.group_by(url).agg(hits.sum()).with_columns(is_routed=url.str.contains(_PRODUCT_ROUTE)).collect()
+    has_routes = paths.select(hits.filter("is_routed").sum() >= _ROUTED_SHARE * hits.sum()).item()
+    paths = pl.concat([pl.DataFrame(schema=PAGES).drop("hits"), paths.filter(hits > 1)], how="diagonal")
+    terms, matrix = split_pages(paths, url_encoding)
+    page, uses = np.arange(len(paths)).repeat(np.diff(matrix.starts)), matrix.totals(paths["hits"].to_numpy())
+    places = positions(terms, shown.terms)
+    is_subject = np.append(shown.standing != Standing.FURNITURE, False)[places]
+    is_shown = np.bincount(page[(places < 0)[matrix.entries]], minlength=len(paths)) == 0
+    pieces = pl.DataFrame({"page": page, "activity": matrix.entries, "uses": uses[matrix.entries]})
+    pieces = pieces.filter(is_subject[matrix.entries] & is_shown[page])
+    rarest = pieces.group_by("page").agg(pl.all().get(pl.len() - 1 - pl.col("uses").reverse().arg_min()))
+    rarest = rarest.hstack(paths.select(url, hits, "is_routed")[rarest["page"]])
     rarest = rarest.filter(hits.sum().over("activity") >= _OWN_SHARE * pl.col("uses"))
-    rarest = rarest.filter(url.str.contains(_PRODUCT_ROUTE)) if has_routes else _unlike_sections(rarest)
-    usual = rarest.sort(-hits, "url").unique("activity", keep="first", maintain_order=True)
+    rarest = rarest.with_columns(activity=terms.gather(rarest["activity"]))
+    rarest = rarest.filter("is_routed") if has_routes else _unlike_sections(rarest)
+    usual = rarest.filter(hits == hits.max().over("activity")).sort(-hits, "url")
+    usual = usual.unique("activity", keep="first", maintain_order=True)
     slug = activity.str.replace(".*=", "")
     return usual.select(slug=slug, id=url, usual_name=pl.lit(None, pl.String), available=True, shared=True)
 

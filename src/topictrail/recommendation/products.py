@@ -13,9 +13,9 @@ import polars as pl
 from topictrail.events.activities import ITEM_KEYS
 from topictrail.events.urls import ORIGIN
 from topictrail.models.prediction.history import last_marked
-from topictrail.readers.distinct import map_distinct, on_distinct
+from topictrail.readers.distinct import on_distinct
 from topictrail.recommendation.product_pages import as_key, product_pages
-from topictrail.shop.catalogue import plain_url
+from topictrail.shop.catalogue import plain_urls
 from topictrail.shop.pages import Pages
 from topictrail.shop.preparation import Shop
 from topictrail.shop.vocabulary import Standing
@@ -39,12 +39,12 @@ class Products:
     """Each `key` that a `product` goes by, sorted."""
 
     @classmethod
-    def none(cls) -> "Products":
+    def none(cls) -> Products:
         table = pl.DataFrame(schema={"item": pl.String, "name": pl.String, "available": pl.Boolean})
         return cls(table.with_columns(shared=True), pl.DataFrame(schema={"key": pl.String, "product": pl.Int32}))
 
     @classmethod
-    def load(cls, folder: Path) -> "Products":
+    def load(cls, folder: Path) -> Products:
         return cls(read(folder / "products.parquet").rechunk(), read(folder / "keys.parquet").rechunk())
 
     def save(self, folder: Path) -> None:
@@ -70,19 +70,22 @@ class Products:
 
     def of_pages(self, pages: Pages) -> np.ndarray:
         """Return each page's product: by its item, or else a piece of its URL, its path, or its title."""
-        url, item, alias = pages.columns("url", "item", "item_alias")
         ids = pages.terms.str.replace(_ITEM_KEY, "=")
         # A short number on its own may as well be a page's or a size.
         ids = ids.set(ids.str.contains(r"^\d{1,2}$|.="), None)
-        by_piece = last_marked(pages.activity_starts, pages.activities, self.named(ids), np.arange(len(url)))
+        starts, entries, columns, _ = pages.activities
+        by_piece = last_marked(
+            starts, entries, np.append(self.named(ids), np.int32(-1))[columns], np.arange(len(starts) - 1)
+        )
         if self.are_pages:
             return by_piece
+        url, item, alias = pages.columns("url", "item", "item_alias")
         by_item, rest = self.named(item), by_piece < 0
         path, title = url.filter(rest).str.replace(r"[?#].*", ""), alias.filter(rest)
         by_piece[rest] = self.named(path, title, title.str.replace(_AFTER_A_NAME, ""))
         return np.where(by_item >= 0, by_item, by_piece)
 
-    def with_new(self, pages: Pages) -> "Products":
+    def with_new(self, pages: Pages) -> Products:
         """Add after these the items of the pages that are about none of them."""
         new = (
             self.new_items(pages, self.of_pages(pages))
@@ -100,7 +103,7 @@ class Products:
         rows = pages.columns("item", "item_alias").select(pl.when(is_new, pl.col("item").is_not_null()).then(pl.all()))
         return rows.select(as_key(pl.col("item")).alias("key"), *_id_and_name()).rename({"id": "item"})
 
-    def without(self, words: set[str]) -> "Products":
+    def without(self, words: set[str]) -> Products:
         """Blank the products that go by any of some words. They keep their places, and are never recommended."""
         erased = self.named(pl.Series(list(words), dtype=pl.String).str.replace(_ITEM_KEY, ""))
         is_kept = ~pl.int_range(pl.len()).is_in(erased.tolist())
@@ -149,7 +152,7 @@ def _without_paths(products: Products, pages: Pages, urls: pl.Series) -> Product
     if urls.is_empty():
         return products
     paths, given = (
-        map_distinct(each, lambda url: plain_url(url).partition("?")[0].strip("/"), pl.String)
+        plain_urls(each).str.replace(r"(?s)\?.*", "").str.strip_chars("/")
         for each in (pages.columns("url")["url"], urls)
     )
     withdrawn = products.of_pages(pages)[paths.is_in(given.implode()).fill_null(False).to_numpy()]

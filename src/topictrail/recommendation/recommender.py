@@ -31,16 +31,16 @@ class Purchases(NamedTuple):
     product: np.ndarray
 
     @classmethod
-    def of(cls, owner: np.ndarray, time: np.ndarray, product: np.ndarray) -> "Purchases":
+    def of(cls, owner: np.ndarray, time: np.ndarray, product: np.ndarray) -> Purchases:
         known = np.flatnonzero(product >= 0)
         order = known[np.argsort(owner[known], kind="stable")]
         return cls(owner[order], time[order], product[order].astype(np.int32))
 
-    def by(self, owner: np.uint64) -> "Purchases":
+    def by(self, owner: np.uint64) -> Purchases:
         own = slice(self.owner.searchsorted(owner), self.owner.searchsorted(owner, "right"))
         return Purchases(self.owner[own], self.time[own], self.product[own])
 
-    def joined(self, other: "Purchases") -> "Purchases":
+    def joined(self, other: Purchases) -> Purchases:
         return Purchases.of(*map(np.concatenate, zip(self, other, strict=True)))
 
     def just_bought(self, owners: np.ndarray, as_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -70,7 +70,7 @@ class Recommender:
         np.savez(folder / "ranker.npz", **self.ranker._asdict())
 
     @classmethod
-    def load(cls, folder: Path) -> "Recommender":
+    def load(cls, folder: Path) -> Recommender:
         products = Products.load(folder)
         with np.load(folder / "statistics.npz") as archive:
             statistics = ItemStatistics(**{name: each if each.ndim else each.item() for name, each in archive.items()})

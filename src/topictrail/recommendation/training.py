@@ -8,18 +8,19 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array, vstack
 
+from topictrail.models.incidence import Incidence
 from topictrail.models.prediction.classifier import Classifier
 from topictrail.models.prediction.history import CART, PredictionPoints
 from topictrail.models.prediction.items import ITEM_FEATURES, ItemStatistics, subjects_of
-from topictrail.models.sparse import expand_ranges, sum_rows
+from topictrail.models.sparse import expand_ranges
 from topictrail.models.threads import one_blas_thread
 from topictrail.prediction.candidates import FULL, NO_INTENTS, Candidate, blend, in_order_of, without_intents
 from topictrail.prediction.datasets import Dataset
 from topictrail.prediction.encodings import FOLDS
 from topictrail.prediction.examples import DAY, Examples, draw_sample, holds
 from topictrail.readers.times import microseconds
-from topictrail.recommendation.neighbours import find_neighbours, top_of_each_row
-from topictrail.recommendation.products import Products, find_products
+from topictrail.recommendation.neighbours import top_of_each_row
+from topictrail.recommendation.products import Products
 from topictrail.recommendation.recommender import (
     Candidates,
     Purchases,
@@ -28,8 +29,9 @@ from topictrail.recommendation.recommender import (
     find_candidates,
     load_ranker,
 )
+from topictrail.recommendation.views import ItemViews, sections_of
 from topictrail.settings import PredictionSettings
-from topictrail.shop.event_arrays import EventArrays, at_random, first_after, sample_sessions
+from topictrail.shop.event_arrays import first_after
 from topictrail.shop.intents import Intents, IntentsRecord
 from topictrail.shop.pages import Pages
 from topictrail.shop.preparation import Shop
@@ -39,7 +41,6 @@ from topictrail.workspace.summary import OutcomeTest
 
 MOMENTS = ("after 3 views", "after 10 views", "a visit earlier")
 EASE = "viewed, then EASE"
-_SESSIONS, _SUBJECTS_IN_A_SESSION = 400_000, 40
 _HALF_LIFE_DAYS = 21
 _PRIOR_ORDERS, _BOUGHT_AFTER = 10, 50
 _MOST_EXAMPLES = 4000
@@ -64,14 +65,14 @@ RANKERS: dict[str, Candidate] = {
 class Shoppers:
     """A sample of a shop's visitors and their orders, in terms of some products and intents."""
 
-    def __init__(self, shop: Shop, products: Products, intents: Intents | None, settings: PredictionSettings) -> None:
+    def __init__(
+        self, shop: Shop, products: Products, by_page: np.ndarray, intents: Intents | None, settings: PredictionSettings
+    ) -> None:
         self.shop, self.intents, self.count = shop, intents, len(products.table)
-        pages, self.sample = Pages.load(shop.all_pages), draw_sample(shop, settings)
-        matrix, by_page = pages.matrix(intents.terms if intents else pages.terms.clear()), products.of_pages(pages)
-        self.sections, events = matrix.shape[1], self.sample.events
-        starts, activities = matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32)
-        self.page_subjects = subjects_of(starts, activities, by_page, self.sections)
+        self.sample, matrix = draw_sample(shop, settings), sections_of(Pages.load(shop.all_pages), intents)
+        self.sections, events = matrix.width, self.sample.events
         self.history, self.product = events.history(matrix), by_page[events.page]
+        self.subjects = subjects_of(self.history.activity_starts, self.history.activities, self.product, self.sections)
 
         orders = self.sample.orders.select("visitor", "time", "lines").with_row_index("order")
         if products.are_pages:
@@ -116,7 +117,7 @@ class Shoppers:
     def moments(self) -> tuple[Examples, np.ndarray]:
         """Return examples at each of the `MOMENTS` before an order, and which each is at."""
         events, orders = self.sample.events, self.before_orders()
-        subject = self.page_subjects[events.page, 0]
+        subject = self.subjects[:, 0]
         places = np.flatnonzero((subject >= 0) & events.is_browsing)
         views = places[
             np.diff(subject[places], prepend=-1).astype(bool) | (np.diff(events.visitors_of(places), prepend=-1) > 0)
@@ -149,20 +150,11 @@ class Shoppers:
 
 
 class ItemTraining:
-    def __init__(self, shop: Shop, intents: Intents | None, settings: PredictionSettings, url_encoding: str) -> None:
-        self.products, self.seed = find_products(shop, url_encoding), settings.seed
-        self.shoppers = shoppers = Shoppers(shop, self.products, intents, settings)
-        (pages, places), self._now = np.nonzero(shoppers.page_subjects >= 0), microseconds(shop.as_of)
-        shape = len(shoppers.page_subjects), shoppers.count + shoppers.sections
-        self._subjects = csr_array(
-            (np.ones(len(pages), np.float32), (pages, shoppers.page_subjects[pages, places])), shape
-        )
-        sessions = sample_sessions(shop.partitions, self._subjects, _SESSIONS, _with_several_events)
-        sessions = top_of_each_row(sessions, _SUBJECTS_IN_A_SESSION).sign()
-        self._neighbours = (
-            find_neighbours(sessions, shoppers.sections) if sessions.nnz else csr_array((shape[1], shoppers.count))
-        )
-        self._views = (shop.page_views(Pages.load(shop.all_pages)) @ self._subjects)[shoppers.sections :] + 1
+    def __init__(self, shop: Shop, items: ItemViews, intents: Intents | None, settings: PredictionSettings) -> None:
+        self.products, self.seed, self._now = items.products, settings.seed, microseconds(shop.as_of)
+        self.shoppers = shoppers = Shoppers(shop, items.products, items.product, intents, settings)
+        self._subjects = Incidence.padded(shoppers.subjects, shoppers.sections + shoppers.count)
+        self._neighbours, self._views = items.neighbours, items.views + 1
         _, time, product = shoppers.bought
         if not self.products.are_pages:  # Then every order can be counted, and not only the sample's.
             lines = read(shop.orders / "order_lines.parquet")
@@ -177,14 +169,14 @@ class ItemTraining:
     ) -> ItemStatistics:
         """Count the orders of some of the sampled visitors, and what everyone has viewed."""
         shoppers = self.shoppers
-        orders, events = shoppers.before_orders(), shoppers.sample.events
+        orders = shoppers.before_orders()
         counted, others = (orders.where(is_counted(orders.visitor) == side) for side in (True, False))
         sales = np.maximum(self._sales - self._faded(others.known_at) @ shoppers.baskets[others.order], 0)
         views = self._views / max(self._views.sum(), 1)
         sales = (sales + views) / (sales.sum() + 1)  # Views break ties, and stand in where no sales are known.
 
         first, stop, _ = counted.points
-        viewed = sum_rows(self._subjects, events.page[expand_ranges(first, stop)], stop - first).sign()
+        viewed = self._subjects.sums(expand_ranges(first, stop), stop - first).sign()
         baskets, weights = shoppers.baskets[counted.order], self._faded(counted.known_at) ** 0.5
         rows = [self._neighbours]
         for having in (viewed, csr_array(shoppers.mixes(counted.points))):
@@ -222,20 +214,16 @@ def fit_recommender(
     out: Path,
     shop: Shop,
     intents: TaskResult[IntentsRecord],
+    items: TaskResult[None],
     ranker: TaskResult[OutcomeTest],
     settings: PredictionSettings,
-    url_encoding: str,
 ) -> RecommenderRecord:
     """Count tonight's products, views and sales for the standing ranker, since stock and best sellers change daily."""
     with one_blas_thread():
-        training = ItemTraining(shop, Intents.load(intents), settings, url_encoding)
+        training = ItemTraining(shop, ItemViews.load(items), Intents.load(intents), settings)
         Recommender(training.products, training.statistics(), load_ranker(ranker.path)).save(out)
     return RecommenderRecord(products=len(training.products.table))
 
 
 def _is_outside(fold: int, visitor: np.ndarray) -> np.ndarray:
     return visitor % FOLDS != fold
-
-
-def _with_several_events(events: EventArrays) -> np.ndarray:
-    return np.where(np.diff(events.session_starts) > 1, at_random(events), np.inf)

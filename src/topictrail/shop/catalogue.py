@@ -1,16 +1,17 @@
 """A shop's own table of which item or URL is in which category."""
 
-import re
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote_plus
+from urllib.parse import unquote
 
 import polars as pl
 
 from topictrail.errors import InputError
 from topictrail.events.urls import ORIGIN
-from topictrail.readers.distinct import map_distinct
+from topictrail.models.threads import spans
+from topictrail.readers.distinct import factorise, map_distinct, on_distinct, where_matching
 from topictrail.readers.remote import Location, on_disk
 from topictrail.readers.tables import stock
 from topictrail.readers.tables.columns import CATALOGUE
@@ -20,9 +21,9 @@ from topictrail.settings import TableSettings
 _SCHEMA: dict[str, Any] = dict.fromkeys(["item", "url", "category", "name", "id", "variant_of"], pl.String)
 _SCHEMA |= {"available": pl.Boolean}
 _MOST_PATTERNS = 2000
-_REGEX = re.compile(r"[\^$\\(\[|]|\.[*+]")
+_REGEX = r"[\^$\\(\[|]|\.[*+]"
 _ID_KEYS = ("id", "sku", "product", "item", "variant", "code")
-_DEEPEST_PATH = 20
+_URLS_AT_ONCE = 100_000
 
 
 def read_catalogue(out: Path, path: Location | None, signature: str | None, settings: TableSettings) -> None:
@@ -87,60 +88,87 @@ class Catalogue:
     """A URL entry is a path (which covers all below it), a glob with `*`, or a regular expression."""
 
     def __init__(self, table: pl.DataFrame) -> None:
-        self.items: dict[str, str] = {}
-        self.paths: dict[str, str] = {}
-        self.patterns: list[tuple[str, str]] = []
-        urls = set()
-        for item, url, category in table.select("item", "url", "category").drop_nulls("category").iter_rows():
-            if item:
-                self.items.setdefault(item.casefold(), category)
-            if url in urls:
-                continue
-            urls.add(url)
-            if url and _REGEX.search(url):
-                self.patterns.append((f"(?i){url}", category))
-            elif url and "*" in url:
-                self.patterns.append(("(?i)" + ".*".join(map(pl.escape_regex, plain_url(url).split("*"))), category))
-            elif url:
-                self.paths.setdefault(plain_url(url).strip("/"), category)
+        table = table.drop_nulls("category")
+        items = table.filter(pl.col("item") != "")
+        self.items = _by_key(map_distinct(items["item"], str.casefold, pl.String), items["category"])
+        urls = table.filter(pl.col("url") != "").unique("url", keep="first", maintain_order=True)
+        urls = urls.select(
+            "url", "category", plain=plain_urls(urls["url"]), is_regex=pl.col("url").str.contains(_REGEX)
+        )
+        is_pattern = pl.col("is_regex") | pl.col("url").str.contains("*", literal=True)
+        self.patterns = [
+            ("(?i)" + (url if is_regex else ".*".join(map(pl.escape_regex, plain.split("*")))), category)
+            for url, category, plain, is_regex in urls.filter(is_pattern).rows()
+        ]
+        paths = urls.filter(~is_pattern)
+        self.paths = _by_key(paths["plain"].str.strip_chars("/"), paths["category"])
+        self._depths = (self.paths["key"].str.count_matches("/").unique().sort(descending=True) + 1).to_list()
 
     @classmethod
-    def empty(cls) -> "Catalogue":
+    def empty(cls) -> Catalogue:
         return cls(pl.DataFrame(schema=_SCHEMA))
 
     def fill(self, urls: pl.Series, items: pl.Series, aliases: pl.Series, categories: pl.Series) -> pl.Series:
         """Return `categories`, with the missing ones looked up: by item, path, pattern, or an item in the URL."""
-        if not (self.items or self.paths or self.patterns):
+        if not (len(self.items) or len(self.paths) or self.patterns):
             return categories
         missing = categories.is_null().arg_true()
-        plain = map_distinct(urls.gather(missing), plain_url, pl.String)
-        by_item = list(map(self._by_item, items.gather(missing).to_list(), aliases.gather(missing).to_list()))
+        plain = plain_urls(urls.gather(missing))
+        # Shopify and WooCommerce write a variant's name as "Product - Variant".
+        names = items.gather(missing), aliases.gather(missing), aliases.gather(missing).str.extract(r"(?s)^(.*) - ")
+        by_item = (_looked_up(map_distinct(name, str.casefold, pl.String), self.items) for name in names)
         # Polars' engine takes linear time, whatever the pattern and the URL.
         by_pattern = (
             pl.when(pl.lit(plain).str.contains(pattern)).then(pl.lit(name)) for pattern, name in self.patterns
         )
-        by_path, by_piece = (map_distinct(plain, find, pl.String) for find in (self._by_path, self._by_piece))
-        found = pl.select(pl.coalesce(pl.Series(by_item, dtype=pl.String), by_path, *by_pattern, by_piece))
+        found = pl.select(pl.coalesce(*by_item, *self._by_path(plain), *by_pattern, self._by_piece(plain)))
         return categories.clone().scatter(missing, found.to_series())
 
-    def _by_item(self, item: str | None, alias: str | None) -> str | None:
-        # Shopify and WooCommerce write a variant's name as "Product - Variant".
-        names = filter(None, (item, alias, (alias or "").rpartition(" - ")[0]))
-        return next(filter(None, (self.items.get(name.casefold()) for name in names)), None)
+    def _by_path(self, urls: pl.Series) -> Iterator[pl.Series]:
+        """Yield the category of each whole URL, and then of its path, cut to fewer and fewer segments."""
+        if len(self.paths):
+            yield _looked_up(urls.str.strip_chars("/"), self.paths)
+            paths, numbers = factorise(urls.str.splitn("?", 2).struct[0].str.strip_chars("/"))
+            for depth in self._depths:
+                yield _looked_up(paths.str.split("/").list.head(depth).list.join("/"), self.paths).gather(numbers)
 
-    def _by_path(self, url: str) -> str | None:
-        segments = url.partition("?")[0].strip("/").split("/", _DEEPEST_PATH)
-        paths = [url.strip("/"), *("/".join(segments[:end]) for end in range(len(segments), 0, -1))]
-        return next(filter(None, map(self.paths.get, paths)), None)
+    def _by_piece(self, urls: pl.Series) -> pl.Series:
+        """Return the category of the last item that each URL names."""
+        found = urls.clear(len(urls))
+        for rows in spans(len(urls) if len(self.items) else 0, _URLS_AT_ONCE):
+            spaced = urls[rows].str.replace_many(["?", "&"], ["/"]).fill_null("").str.split("/")
+            pieces = pl.DataFrame({"row": range(rows.start, rows.stop), "piece": spaced}).explode("piece")
+            pieces = pieces.with_columns(category=on_distinct(pieces["piece"], self._of_pieces))
+            last = pieces.drop_nulls().unique("row", keep="last", maintain_order=True)
+            found.scatter(last["row"], last["category"])
+        return found
 
-    def _by_piece(self, url: str) -> str | None:
+    def _of_pieces(self, pieces: pl.Series) -> pl.Series:
         # A number under another name, such as a page's, is no item.
-        pairs = (piece.rpartition("=") for piece in reversed(re.split("[/?&]", url)))
-        values = (
-            value for key, _, value in pairs if not (key and value.isdecimal()) or key == "p" or key.endswith(_ID_KEYS)
-        )
-        return next(filter(None, map(self.items.get, values)), None)
+        is_id = pieces.str.contains(rf"(?:^p?|{'|'.join(_ID_KEYS)})=[^=]*$") | ~pieces.str.contains(r"=\d+$")
+        return _looked_up(pieces.set(~is_id, None).str.replace("(?s).*=", ""), self.items)
 
 
-def plain_url(url: str) -> str:
-    return unquote_plus(re.sub(ORIGIN, "", url)).casefold()
+def plain_urls(urls: pl.Series) -> pl.Series:
+    """Return URLs without their origin, decoded and in lower case."""
+    local = where_matching(urls, "//", lambda some: some.str.replace(ORIGIN, ""))
+    # Only escapes and letters beyond ASCII need Python, and those of a path's segment recur in many URLs.
+    return where_matching(local.str.replace_all("+", " ", literal=True), r"%|[^\x00-\x7f]", _decoded).str.to_lowercase()
+
+
+def _decoded(urls: pl.Series) -> pl.Series:
+    parts = urls.str.extract_all(r"[^/?&]+|[/?&]+").to_frame("part").with_row_index().explode("part")
+    parts = parts.with_columns(map_distinct(parts["part"], lambda part: unquote(part).casefold(), pl.String))
+    return parts.group_by("index", maintain_order=True).agg(pl.col("part").str.join(""))["part"]
+
+
+def _by_key(keys: pl.Series, categories: pl.Series) -> pl.DataFrame:
+    return pl.DataFrame({"key": keys, "category": categories}).unique("key", keep="first").sort("key").rechunk()
+
+
+def _looked_up(keys: pl.Series, known: pl.DataFrame) -> pl.Series:
+    """Return each key's category. The `known` keys are sorted, so a few are found without a pass over them all."""
+    if known.is_empty():
+        return keys.clear(len(keys))
+    nearest = known[known["key"].search_sorted(keys).clip(0, len(known) - 1)]
+    return nearest["category"].set(nearest["key"].ne_missing(keys), None)

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
+from topictrail.models.incidence import Incidence
 from topictrail.models.prediction.history import PURCHASE, History
-from topictrail.models.sparse import expand_ranges, sum_rows
+from topictrail.models.sparse import expand_ranges
+from topictrail.models.threads import in_parallel
 from topictrail.workspace.cache import TaskResult
 from topictrail.workspace.files import load_arrays
 
@@ -25,11 +27,11 @@ class EventArrays(NamedTuple):
     visitor_starts: np.ndarray
 
     @classmethod
-    def load(cls, partition: TaskResult[Any]) -> "EventArrays":
+    def load(cls, partition: TaskResult[Any]) -> EventArrays:
         return cls(*load_arrays(partition.path, cls._fields))
 
     @classmethod
-    def concatenate(cls, parts: Sequence["EventArrays"]) -> "EventArrays":
+    def concatenate(cls, parts: Sequence[EventArrays]) -> EventArrays:
         offsets = np.cumsum([0, *(len(part.time) for part in parts)])
         fields = list(zip(*parts, strict=True))
         starts = (
@@ -38,7 +40,7 @@ class EventArrays(NamedTuple):
         )
         return cls(*map(np.concatenate, fields[:-2]), *starts)
 
-    def of(self, visitors: np.ndarray) -> "EventArrays":
+    def of(self, visitors: np.ndarray) -> EventArrays:
         """Return the events of these visitors, in this order."""
         starts, stops = self.visitor_starts[visitors], self.visitor_starts[visitors + 1]
         sessions = expand_ranges(*np.searchsorted(self.session_starts, [starts, stops]))
@@ -52,11 +54,10 @@ class EventArrays(NamedTuple):
         """The position of each session's first event, and one past its last."""
         return self.session_starts[:-1], self.session_starts[1:]
 
-    def history(self, pages: csr_array) -> History:
+    def history(self, pages: Incidence) -> History:
         """Return the events with their activities, from a (pages, activities) matrix."""
-        by_event = pages[self.page]
         # Unsigned, so that the kernels need not check for negative indices.
-        starts, activities = by_event.indptr.astype(np.uint32), by_event.indices.astype(np.uint32)
+        starts, activities = (part.view(np.uint32) for part in pages.rows(self.page))
         return History(self.time, self.kind, self.page, self.channel, starts, activities)
 
     def visitors_of(self, events: np.ndarray) -> np.ndarray:
@@ -64,11 +65,10 @@ class EventArrays(NamedTuple):
         each = np.diff(np.searchsorted(events, self.visitor_starts))
         return np.repeat(np.arange(len(each)), each)
 
-    def activity_counts(self, starts: np.ndarray, stops: np.ndarray, pages: csr_array) -> csr_array:
+    def activity_counts(self, starts: np.ndarray, stops: np.ndarray, pages: Incidence) -> csr_array:
         """Count the activities browsed in each range of events: (ranges, activities)."""
-        browsing = np.flatnonzero(self.is_browsing)
-        starts, stops = np.searchsorted(browsing, [starts, stops])
-        return sum_rows(pages, self.page[browsing[expand_ranges(starts, stops)]], stops - starts)
+        events = expand_ranges(starts, stops)
+        return pages.sums(np.where(self.is_browsing[events], self.page[events], -1), stops - starts)
 
 
 def first_after(times: np.ndarray, starts: np.ndarray, stops: np.ndarray, limits: np.ndarray) -> np.ndarray:
@@ -114,16 +114,17 @@ def with_purchases(events: EventArrays) -> np.ndarray:
 
 def sample_sessions(
     partitions: Sequence[TaskResult[Any]],
-    pages: csr_array,
+    pages: Incidence,
     size: int,
     rank: Callable[[EventArrays], np.ndarray] = at_random,
 ) -> csr_array:
     """Return the activity counts of the `size` sessions of lowest `rank`, in that order. Infinity leaves one out."""
-    parts, ranks = [], []
-    for events in map(EventArrays.load, partitions):
+
+    def lowest(events: EventArrays) -> tuple[csr_array, np.ndarray]:
         (starts, stops), own = events.sessions, rank(events)
         chosen = np.argpartition(own, size)[:size] if len(own) > size else np.arange(len(own))
         chosen = np.sort(chosen[np.isfinite(own[chosen])])
-        parts.append(events.activity_counts(starts[chosen], stops[chosen], pages))
-        ranks.append(own[chosen])
+        return events.activity_counts(starts[chosen], stops[chosen], pages), own[chosen]
+
+    parts, ranks = zip(*in_parallel(lowest, map(EventArrays.load, partitions)), strict=True)
     return vstack(parts, format="csr")[np.argsort(np.concatenate(ranks), kind="stable")[:size]]

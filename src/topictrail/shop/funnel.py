@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -22,6 +23,28 @@ RECENT_DAYS = 7
 _LATE_SHARE, _PAST = 0.25, 0.05
 """A leak is past if this latest share of the shop's sessions has under that share of its losses."""
 _SALES = pl.col("orders").sum(), pl.when(pl.col("revenue").count() > 0).then(pl.col("revenue").sum().round(2))
+_ALIKE = pl.col("alike")
+
+
+class _Sessions(NamedTuple):
+    """Two summaries of a table of sessions, which are much smaller than it."""
+
+    visits: pl.DataFrame
+    """A row for each session of those who came back. Any other row stands for all who came once, and are `alike`."""
+    days: pl.DataFrame
+    """The `sessions`, `orders` and `revenue` of each intent, channel, stage and `day`."""
+
+    @classmethod
+    def of(cls, sessions: pl.DataFrame) -> _Sessions:
+        kind, visitor, revenue = ["intent", "channel", "stage"], pl.col("visitor"), pl.col("revenue")
+        came_once = visitor.ne_missing(visitor.shift()) & visitor.ne_missing(visitor.shift(-1))
+        rows = sessions.lazy().with_columns(came_once=came_once)
+        once = rows.filter("came_once").group_by(*kind, "orders").len("alike").with_row_index("visitor", 2**31)
+        again = rows.filter(~pl.col("came_once")).select("visitor", *kind, "orders", alike=pl.lit(1, pl.UInt32))
+        by_day = sessions.lazy().group_by(*kind, day=pl.col("start").dt.date())
+        days = by_day.agg(pl.sum("orders"), pl.when(revenue.count() > 0).then(revenue.sum()), sessions=pl.len())
+        late = sessions.select(late_start=pl.col("start").quantile(1 - _LATE_SHARE).dt.date())
+        return cls(pl.concat([once, again]).collect(), days.collect().join(late, how="cross"))
 
 
 def tabulate_funnel(out: Path, parts: Sequence[TaskResult[None]], today: date) -> None:
@@ -41,27 +64,27 @@ def funnel_tables(table: pl.LazyFrame, today: date) -> dict[str, pl.DataFrame]:
         channel=pl.col("channel").cast(pl.Categorical),
         stage=pl.col("stage").cast(pl.Enum(STAGES)),
     ).collect()
-    funnel = sessions.group_by("intent", "channel", "stage").agg(pl.len().alias("sessions"), *_SALES)
+    is_recent = pl.col("start").dt.date().is_between(today - timedelta(RECENT_DAYS - 1), today)
+    every, recent = _Sessions.of(sessions), _Sessions.of(sessions.filter(is_recent))
+    funnel = every.days.group_by("intent", "channel", "stage").agg(pl.sum("sessions"), *_SALES)
     funnel = funnel.cast({"channel": pl.String}).sort("intent", "channel", "stage", nulls_last=True)
-    stages = [stage for stage in STAGES if stage in ("browse", "order") or (sessions["stage"] == stage).any()]
-    recent = sessions.filter(pl.col("start").dt.date().is_between(today - timedelta(RECENT_DAYS - 1), today))
-    drop_offs = _drop_offs(sessions, stages), _drop_offs(recent, stages)
-    tables = funnel.cast({"stage": pl.String}), _sales(sessions), *drop_offs, _channels(sessions)
+    stages = [stage for stage in STAGES if stage in ("browse", "order") or (funnel["stage"] == stage).any()]
+    drop_offs = _drop_offs(every, stages), _drop_offs(recent, stages)
+    tables = funnel.cast({"stage": pl.String}), _sales(every), *drop_offs, _channels(every)
     return dict(zip(FUNNEL_TABLES, tables, strict=True))
 
 
-def _sales(sessions: pl.DataFrame) -> pl.DataFrame:
-    by_visitor = sessions.group_by("intent", "visitor").agg(pl.len(), pl.col("orders").sum())
-    table = by_visitor.group_by("intent").agg(Counts.sums(pl.col("len"), pl.col("orders")))
-    totals = sessions.group_by("intent").agg(pl.len().alias("sessions"), *_SALES)
+def _sales(sessions: _Sessions) -> pl.DataFrame:
+    by_visitor = sessions.visits.group_by("intent", "visitor").agg(pl.len(), pl.sum("orders"), _ALIKE.first())
+    table = by_visitor.group_by("intent").agg(Counts.sums(pl.col("len"), pl.col("orders"), _ALIKE))
+    totals = sessions.days.group_by("intent").agg(pl.sum("sessions"), *_SALES)
     table = totals.join(table, "intent", nulls_equal=True).sort("intent", nulls_last=True)
     low, high = interval(counts := Counts.of(table))
     return table.select(totals.columns).with_columns(conversion=counts.share, conversion_low=low, conversion_high=high)
 
 
-def _drop_offs(sessions: pl.DataFrame, stages: list[str]) -> pl.DataFrame:
+def _drop_offs(sessions: _Sessions, stages: list[str]) -> pl.DataFrame:
     """Compare each intent with the shop at each step from one of the `stages` to the next."""
-    sessions = sessions.with_columns(late_start=pl.col("start").quantile(1 - _LATE_SHARE).dt.date())
     steps = pl.concat(_step(sessions, *pair) for pair in pairwise(stages))
     own = Counts.of(steps)
     shop = Counts.of(steps.select(pl.col(Counts._fields).sum().over("stage")))
@@ -96,36 +119,39 @@ def _drop_offs(sessions: pl.DataFrame, stages: list[str]) -> pl.DataFrame:
     )
 
 
-def _step(sessions: pl.DataFrame, stage: str, next_stage: str) -> pl.DataFrame:
-    passed, is_late = pl.col("passed"), pl.col("start").dt.date() >= pl.col("late_start")
-    reached = sessions.filter(pl.col("stage") >= stage).with_columns(passed=pl.col("stage") >= next_stage)
-    by_visitor = reached.group_by("intent", "visitor").agg(pl.len(), passed.mean())
+def _step(sessions: _Sessions, stage: str, next_stage: str) -> pl.DataFrame:
+    passed, count, is_late = pl.col("stage") >= next_stage, pl.col("sessions"), pl.col("day") >= pl.col("late_start")
+    visits, days = (table.filter(pl.col("stage") >= stage) for table in sessions)
+    by_visitor = visits.group_by("intent", "visitor").agg(pl.len(), _ALIKE.first(), passed=passed.mean())
     counted = pl.col("len").clip(upper_bound=_MOST_TRIALS)
-    counts = by_visitor.group_by("intent").agg(*Counts.sums(counted, counted * passed), busiest=pl.max("len"))
-    weekly = reached.with_columns(in_its_weeks=passed.mean().over(pl.col("start").dt.truncate("1w")), is_late=is_late)
-    totals = weekly.group_by("intent").agg(
-        pl.mean("in_its_weeks"),
+    sums = Counts.sums(counted, counted * pl.col("passed"), _ALIKE)
+    counts = by_visitor.group_by("intent").agg(*sums, busiest=pl.max("len"))
+    continued, expected = pl.col("continued"), pl.col("expected")
+    days = days.with_columns(continued=count * passed, is_late=is_late)
+    days = days.with_columns(expected=count * (continued.sum() / count.sum()).over(pl.col("day").dt.truncate("1w")))
+    totals = days.group_by("intent").agg(
         pl.first("late_start"),
         *_SALES,
-        sessions=pl.len(),
-        continued=passed.sum(),
-        late_sessions=pl.sum("is_late"),
-        late_continued=passed.filter("is_late").sum(),
-        lost_late=(pl.col("in_its_weeks") - passed).filter("is_late").sum(),
+        count.sum(),
+        continued.sum(),
+        in_its_weeks=expected.sum() / count.sum(),
+        late_sessions=count.filter("is_late").sum(),
+        late_continued=continued.filter("is_late").sum(),
+        lost_late=(expected - continued).filter("is_late").sum(),
     )
     step = counts.join(totals, "intent", nulls_equal=True).sort("intent", nulls_last=True)
     return step.with_columns(stage=pl.lit(stage), next_stage=pl.lit(next_stage))
 
 
-def _channels(sessions: pl.DataFrame) -> pl.DataFrame:
+def _channels(sessions: _Sessions) -> pl.DataFrame:
     """Compare each intent's share of each channel's sessions with its share of the other channels'."""
-    visits = sessions.group_by("channel", "visitor").len("visits")
-    by_visitor = sessions.group_by("channel", "visitor", "intent").len().join(visits, ["channel", "visitor"])
-    sums = Counts.sums(pl.col("visits"), pl.col("len"))
+    visits = sessions.visits.group_by("channel", "visitor").agg(_ALIKE.first(), visits=pl.len())
+    by_visitor = sessions.visits.group_by("channel", "visitor", "intent").len().join(visits, ["channel", "visitor"])
+    sums = Counts.sums(pl.col("visits"), pl.col("len"), _ALIKE)
     # Those who never had the intent count among a channel's trials too.
     sizes = visits.with_columns(len=0).group_by("channel").agg(sums).select("channel", "trials", "trials_squared")
     table = by_visitor.group_by("channel", "intent").agg(sums).drop("trials", "trials_squared").join(sizes, "channel")
-    sales = sessions.group_by("channel", "intent").agg(pl.len().alias("sessions"), *_SALES)
+    sales = sessions.days.group_by("channel", "intent").agg(pl.sum("sessions"), *_SALES)
     table = sales.join(table, ["channel", "intent"], nulls_equal=True)
     table = table.cast({"channel": pl.String}).sort("channel", "intent", nulls_last=True)
     of_intent = table.select(pl.col("hits", "hits_squared", "products").sum().over("intent"))

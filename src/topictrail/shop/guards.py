@@ -10,6 +10,7 @@ from topictrail.settings import ShopSettings
 from topictrail.shop.notes import PROXY, is_behind_a_proxy
 from topictrail.shop.parsing import InputFile
 from topictrail.shop.preparation import Shop
+from topictrail.shop.sessions import scan_sessions
 from topictrail.shop.url_patterns import commonest_shapes, likely_patterns
 from topictrail.shop.versions import REPLACED
 from topictrail.workspace.files import read, scan
@@ -89,24 +90,26 @@ def refuse_collapsed_identity(store: Store, shop: Shop, latest: Release | None) 
             f"{max(new, key=lambda source: Tallies.total([source]).by_address).name}: {PROXY}, so shoppers cannot be "
             f"told apart. Log X-Forwarded-For or a cookie, and set `log_format` or `cookie` to match. {_OVERRIDE}"
         )
-    sessions = scan(partition / "sessions.parquet" for partition in shop.partitions)
-    excess = _one_visitors_excess(sessions, read(shop.orders / "orders.parquet"))
-    if excess and not (latest and _one_visitors_excess(latest.scan("sessions"), latest.table("orders"))):
+    # Whoever has most of the events is in the largest partition.
+    largest = max(shop.partitions, key=lambda partition: partition.record.events)
+    events = sum(partition.record.events for partition in shop.partitions)
+    excess = _one_visitors_excess(scan_sessions(largest), events, read(shop.orders / "orders.parquet"))
+    if excess and not (
+        latest and _one_visitors_excess(latest.scan("sessions"), latest.summary.rows.kept, latest.table("orders"))
+    ):
         raise InputError(
             f"One visitor has {excess}, so identity has collapsed: many shoppers share an id or an address. Check "
             f"which column or cookie gives the id (`columns`, `cookie`, `log_format`). {_OVERRIDE}"
         )
 
 
-def _one_visitors_excess(sessions: pl.LazyFrame, orders: pl.DataFrame) -> str | None:
+def _one_visitors_excess(sessions: pl.LazyFrame, total: int, orders: pl.DataFrame) -> str | None:
     """Describe the share of orders or events that one visitor has, if it is most of them and more than a person's."""
     most = orders.group_by("visitor").len()["len"].to_numpy().max(initial=0)
     if most >= _EXPECTED_PURCHASES and 2 * most > len(orders):
         return f"{most:,} of the {len(orders):,} orders"
     events = pl.col("events")
-    total, visitor = (
-        sessions.select(events.sum(), pl.col("visitor").get(events.arg_max(), null_on_oob=True)).collect().row(0)
-    )
+    visitor = sessions.select(pl.col("visitor").get(events.arg_max(), null_on_oob=True)).collect().item()
     days = (pl.col("end").max() - pl.col("start").min()).dt.total_days()
     own, span = (
         sessions.filter(pl.col("visitor") == pl.lit(visitor, pl.String)).select(events.sum(), days).collect().row(0)

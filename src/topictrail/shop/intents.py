@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from topictrail.models.prediction.history import History, PredictionPoints, recent_sessions
 from topictrail.models.sparse import move_columns, non_empty
+from topictrail.models.threads import one_blas_thread
 from topictrail.models.ttm.inference import MixTracker, infer_mixes
 from topictrail.models.ttm.model import TopicTrackingModel
 from topictrail.models.ttm.priors import MIX_FLOOR
@@ -58,7 +59,7 @@ class Intents:
     ids: np.ndarray
 
     @classmethod
-    def load(cls, result: TaskResult[IntentsRecord] | None) -> "Intents | None":
+    def load(cls, result: TaskResult[IntentsRecord] | None) -> Intents | None:
         if result is None or not result.record.ids:
             return None
         model, terms = TopicTrackingModel.load(result / "model.npz"), read(result / "terms.parquet")["term"]
@@ -111,7 +112,7 @@ def fit_intents(
     before = realigned(earlier.model.pooled_components_, earlier.terms, terms) if earlier else np.empty((0, len(terms)))
     # An intent whose pages have all gone, as when a site is relaunched, is nothing to start from.
     alive = before[before.sum(axis=1) > 0.05]
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with one_blas_thread(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         start, choice = _start(sessions, alive, previous.record.choice if previous else None, settings, reason)
         state_mb = int(256 * memory_gb)
         model = TopicTrackingModel(len(start), settings.method, random_state=settings.seed, state_mb=state_mb)
@@ -137,7 +138,7 @@ def fit_intents(
 def training_counts(shop: Shop, dummy_tokens: int) -> tuple[csr_array, list[csr_array], pl.Series]:
     """Return the sessions that the intents start from, buyers' steps, and the activities that both count."""
     pages = Pages.load(shop.pages)
-    sample = sample_sessions(shop.partitions, pages.matrix(), _SAMPLE)
+    sample = sample_sessions(shop.partitions, pages.activities, _SAMPLE)
     columns = informative_activities(sample, load_steps(shop.counts), pages.standing)
     terms = pages.terms.gather(columns)
     if dummy_tokens:  # The paper's way: its dummies get a topic of their own only if the start has them too.
@@ -181,7 +182,7 @@ def recent_similarity(shop: Shop, intents: Intents, after: int) -> float | None:
 
     pages = Pages.load(shop.pages)
     columns = np.flatnonzero(pages.standing != Standing.FURNITURE)
-    sessions = sample_sessions(shop.partitions, pages.matrix(), _RECENT_SESSIONS, latest_first)[:, columns]
+    sessions = sample_sessions(shop.partitions, pages.activities, _RECENT_SESSIONS, latest_first)[:, columns]
     sessions = sessions[non_empty(sessions)]
     if sessions.shape[0] < _LEAST_RECENT:
         return None

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from topictrail.events.activities import SEARCH_KEYS, search_phrase
+from topictrail.events.activities import SEARCH_KEYS, search_phrases
 from topictrail.shop.event_arrays import EventArrays
 from topictrail.shop.pages import Pages
 from topictrail.shop.preparation import Shop
@@ -71,7 +71,7 @@ def count_searches(out: Path, shop: Shop, url_encoding: str, least_visitors: int
     described = Pages.load(shop.pages).columns("url", "query").with_row_index("page")
     has_key = pl.col("url").str.contains(f"(?i)[?&](?:{'|'.join(SEARCH_KEYS)})=")
     found = described.filter(pl.col("query").is_not_null() | has_key)
-    phrases = pl.Series([search_phrase(url, query, url_encoding) for _, url, query in found.rows()], dtype=pl.String)
+    phrases = search_phrases(found["url"], found["query"], url_encoding)
     distinct = phrases.drop_nulls().unique().sort()
     phrase_of = np.full(len(described), -1)
     phrase_of[found["page"].to_numpy()] = (phrases.rank("dense").cast(pl.Int64) - 1).fill_null(-1).to_numpy()

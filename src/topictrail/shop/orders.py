@@ -13,7 +13,7 @@ from topictrail.shop.catalogue import Catalogue
 from topictrail.shop.currencies import in_one_currency
 from topictrail.shop.filed_orders import comparable, order_key, stored_lines
 from topictrail.shop.pages import Pages
-from topictrail.shop.sessions import SessionsRecord
+from topictrail.shop.sessions import SessionsRecord, scan_sessions
 from topictrail.shop.settlement import ORDER, linked, settled, valued
 from topictrail.shop.versions import REPLACED
 from topictrail.sql import query
@@ -152,8 +152,9 @@ def _with_visits(
     """Give the lines of the orders files the `ORDER` and time of their visit, or a null `purchase`."""
     ids = {"id": comparable(pl.col("order_id")), "other_id": comparable(pl.col("other_id"))}
     orders = sales.with_columns(**ids).group_by("filed").agg(pl.col("id", "other_id", "visitor", "time").min())
-    sessions = scan(partition / "sessions.parquet" for partition in partitions).select("visitor", "start", "end")
-    sessions = sessions.join(orders.lazy(), on="visitor", how="semi") if orders["visitor"].count() else sessions.clear()
+    # Most files name no visitors, and then any one partition gives the columns.
+    searched = partitions if orders["visitor"].count() else partitions[:1]
+    sessions = pl.concat(scan_sessions(each, orders["visitor"]) for each in searched).select("visitor", "start", "end")
     seen = purchases.select(*ORDER, "time", id=ids["id"]).unique()
     tables = {"filed_orders": orders, "purchases": seen, "sessions": sessions.collect()}
     matches = query("order_matches", tables, memory_gb, gap=gap)

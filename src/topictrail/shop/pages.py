@@ -6,12 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
 
-from topictrail.events.activities import activity_rows, merchandise, tracking_parameters
+from topictrail.events.activities import merchandise, split_pages, tracking_parameters
 from topictrail.events.schema import PAGE_COLUMNS, PAGES
-from topictrail.models.sparse import move_columns
-from topictrail.readers.distinct import factorise, positions
+from topictrail.models.incidence import Incidence
+from topictrail.readers.distinct import positions
 from topictrail.settings import VocabularySettings
 from topictrail.shop.catalogue import Catalogue
 from topictrail.shop.vocabulary import standings
@@ -19,8 +18,8 @@ from topictrail.workspace.cache import TaskResult
 from topictrail.workspace.files import load_arrays, read, save_arrays, scan, scan_as
 from topictrail.workspace.store import StoredBatch
 
-_PAGES_AT_ONCE = 100_000
-_ARRAYS = ("standing", "is_merchandise", "activity_starts", "activities", "numbers", "batch_starts")
+_OF_TERMS = ("standing", "is_merchandise")
+_OF_PAGES = ("url_number", "numbers", "batch_starts")
 
 
 @dataclass(frozen=True)
@@ -35,8 +34,9 @@ class Pages:
     """Each activity's `Standing`."""
     is_merchandise: np.ndarray
     """Whether each is an item, category or brand, by the data's own columns or the catalogue."""
-    activity_starts: np.ndarray
-    activities: np.ndarray
+    activities: Incidence
+    url_number: np.ndarray
+    """A number for each page's URL, or -1 if it has none, or has an item."""
     numbers: np.ndarray
     """The number that each batch's own pages have here, batch after batch."""
     batch_starts: np.ndarray
@@ -49,7 +49,7 @@ class Pages:
         url_encoding: str,
         settings: VocabularySettings,
         tracking: list[str] | None = None,
-    ) -> "Pages":
+    ) -> Pages:
         """Combine the `pages` tables of some batches. By default, they show which parameters are `tracking`."""
         rows = pl.concat([batch.with_columns(batch=number) for number, batch in enumerate(batches)])
         # Comparing a column of nulls costs as much as any other.
@@ -68,39 +68,42 @@ class Pages:
         )
         if tracking is None:
             tracking = [key for key in tracking_parameters(viewed) if key not in settings.keep_activities]
-        terms, starts, activities = _split(viewed, url_encoding, tracking)
+        terms, activities = split_pages(viewed, url_encoding, tracking)
+        has_no_item = pl.col("url").is_not_null() & pl.col("item").is_null()
+        url_number = table.select(pl.when(has_no_item).then(pl.col("url").rle_id().cast(pl.Int32)).otherwise(-1))
         is_merchandise = terms.is_in(merchandise(viewed).implode()).to_numpy()
         return cls(
             viewed.with_columns(table["url"]).lazy(),
             terms,
             standings(terms, is_merchandise, settings),
             is_merchandise,
-            starts,
             activities,
+            url_number.to_series().to_numpy(),
             found["page"].to_numpy().astype(np.int32),
             np.searchsorted(found["batch"].to_numpy(), np.arange(len(batches))),
         )
 
     @classmethod
-    def load(cls, result: TaskResult[None]) -> "Pages":
+    def load(cls, result: TaskResult[None]) -> Pages:
         terms = read(result / "terms.parquet")["term"]
-        return cls(scan(result / "pages.parquet"), terms, *load_arrays(result.path, _ARRAYS))
+        activities = Incidence._make([*load_arrays(result.path, Incidence._fields[:-1]), len(terms)])
+        arrays = dict(zip(names := _OF_TERMS + _OF_PAGES, load_arrays(result.path, names), strict=True))
+        return cls(scan(result / "pages.parquet"), terms, activities=activities, **arrays)
 
-    def save_activities(self, folder: Path) -> None:
+    def save_terms(self, folder: Path) -> None:
+        """Save all that depends on which activities are kept."""
         self.terms.to_frame("term").write_parquet(folder / "terms.parquet", compression="lz4")
-        save_arrays(folder, **{name: getattr(self, name) for name in _ARRAYS})
+        save_arrays(folder, columns=self.activities.columns, **{name: getattr(self, name) for name in _OF_TERMS})
 
-    def matrix(self, terms: pl.Series | None = None) -> csr_array:
-        """Return (pages, activities) ones, in each page's own order. With `terms`, the columns are those activities."""
-        parts = np.ones(len(self.activities), np.float32), self.activities, self.activity_starts
-        matrix = csr_array(parts, (len(self.activity_starts) - 1, len(self.terms)))
-        return matrix if terms is None else move_columns(matrix, positions(self.terms, terms), len(terms))
+    def matrix(self, terms: pl.Series) -> Incidence:
+        """Return the (pages, activities) matrix with some `terms` as its columns."""
+        return self.activities.moved(positions(self.terms, terms), len(terms))
 
     def number(self, batch: np.ndarray, page_in_batch: np.ndarray) -> np.ndarray:
         return self.numbers[self.batch_starts[batch] + page_in_batch]
 
     def categories(self) -> pl.Series:
-        return self.columns("category")["category"].drop_nulls().unique().sort()
+        return self.table.select(pl.col("category").drop_nulls().unique().sort()).collect().to_series()
 
     def columns(self, *names: str) -> pl.DataFrame:
         return self.table.select(names).collect()
@@ -113,15 +116,6 @@ def split_urls(
     tables = [scan_as(PAGES, [batch.path / "pages.parquet"]) for batch in batches]
     pages = Pages.of(tables, Catalogue(read(catalogue / "catalogue.parquet")), url_encoding, settings)
     pages.table.sink_parquet(out / "pages.parquet", compression="lz4")
-    pages.save_activities(out)
-
-
-def _split(pages: pl.DataFrame, url_encoding: str, tracking: list[str]) -> tuple[pl.Series, np.ndarray, np.ndarray]:
-    """Return the activities' names, where each page's activities start, and those activities."""
-    parts = []
-    for some in pages.iter_slices(_PAGES_AT_ONCE):
-        rows = activity_rows(some, url_encoding, tracking)
-        parts.append((np.bincount(rows["page"].to_numpy(), minlength=len(some)), *factorise(rows["activity"])))
-    terms = pl.concat(names for _, names, _ in parts).unique().sort().alias("term")
-    starts = np.concatenate([[0], *(lengths for lengths, _, _ in parts)]).cumsum().astype(np.int32)
-    return terms, starts, np.concatenate([positions(names, terms)[codes.to_numpy()] for _, names, codes in parts])
+    pages.save_terms(out)
+    of_pages = {name: getattr(pages, name) for name in _OF_PAGES}
+    save_arrays(out, starts=pages.activities.starts, entries=pages.activities.entries, **of_pages)

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,7 +66,7 @@ class _Digest:
         self.prefixes: set[str] = set()
 
     @classmethod
-    def of(cls, path: Path, lengths: set[int]) -> "_Digest":
+    def of(cls, path: Path, lengths: set[int]) -> _Digest:
         digest = cls(lengths)
         deque(digest.following(path), 0)
         return digest
@@ -97,10 +97,12 @@ def read_files(file: InputFile, workspace: Workspace, store: Store, settings: Sh
     """Parse a new or changed file into the workspace's store."""
     stamp, modified, reader = signature(file.location), int(file.path.stat().st_mtime), reader_hash(settings)
     lengths = {source.length for source in store.sources}
-    content, parsed = _Digest.of(file.path, lengths), _Digest(lengths)
-    if (known := store.by_digest().get(content.so_far)) and is_stored(file, content.so_far, known, reader):
-        return ReadResult(file.location, SeenFile(stamp, content.so_far), None)
+    whole, parsed = cache(partial(_Digest.of, file.path, lengths)), _Digest(lengths)
+    known = store.by_digest().get(whole().so_far) if store.sources else None
+    if known and is_stored(file, whole().so_far, known, reader):
+        return ReadResult(file.location, SeenFile(stamp, whole().so_far), None)
     opened = file.open(settings, parsed.following(file.path))
+    content = parsed if opened.is_log else whole()
 
     def jobs() -> Iterator[Callable[[], Batch]]:
         for number, piece in enumerate(opened.pieces):
@@ -112,9 +114,8 @@ def read_files(file: InputFile, workspace: Workspace, store: Store, settings: Sh
     for batch in _overlapped(jobs(), settings.jobs_at_once):
         batches.append(batch)
         _refuse_junk(file.path, batches)
-    if opened.is_log:
-        content = parsed
-    elif signature(file.location) != stamp and content.so_far not in _Digest.of(file.path, {content.length}).prefixes:
+    has_changed = not opened.is_log and signature(file.location) != stamp
+    if has_changed and content.so_far not in _Digest.of(file.path, {content.length}).prefixes:
         # A table is read in several passes, which have seen different files. Flows try an OSError again.
         raise OSError(f"{file.path}: it was rewritten while it was being read. Run again.")
     grown_from = [source for source in store.sources if source.digest in content.prefixes]

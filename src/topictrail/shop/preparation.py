@@ -14,15 +14,15 @@ from topictrail.readers.paths import find_files, signature
 from topictrail.settings import CurrencySettings, SessionSettings, ShopSettings, TableSettings, VocabularySettings
 from topictrail.shop.catalogue import read_catalogue
 from topictrail.shop.common_activities import find_common_activities
-from topictrail.shop.event_arrays import EventArrays
 from topictrail.shop.ingest import ingest
 from topictrail.shop.logins import LinksRecord, link_logins
 from topictrail.shop.orders import OrderBatches, OrdersRecord, find_orders
-from topictrail.shop.pages import Pages, split_urls
+from topictrail.shop.pages import split_urls
 from topictrail.shop.parsing import InputFile
 from topictrail.shop.sequences import SequencesRecord, build_sequences, count_activities, pad_sequences
 from topictrail.shop.sessions import Partition, SessionsRecord, split_sessions
 from topictrail.workspace.cache import Runner, TaskResult
+from topictrail.workspace.files import load_arrays
 from topictrail.workspace.folder import Forgotten, Marker, Workspace
 from topictrail.workspace.store import Ledger, Store
 
@@ -43,11 +43,6 @@ class ShopSessions:
     gap: int
     """The longest pause within a session, in microseconds."""
 
-    def page_views(self, pages: Pages) -> np.ndarray:
-        """Return how often each page was browsed in these sessions."""
-        browsed = (events.page[events.is_browsing] for events in map(EventArrays.load, self.partitions))
-        return np.sum([np.bincount(own, minlength=len(pages.activity_starts) - 1) for own in browsed], axis=0)
-
 
 @dataclass(frozen=True)
 class Shop(ShopSessions):
@@ -57,6 +52,10 @@ class Shop(ShopSessions):
     orders: TaskResult[OrdersRecord]
     sequences: TaskResult[SequencesRecord]
     counts: TaskResult[SequencesRecord]
+
+    def page_views(self) -> np.ndarray:
+        """Return how often each page was browsed in these sessions."""
+        return load_arrays(self.pages.path, ["views"])[0]
 
 
 def prepare_sessions(

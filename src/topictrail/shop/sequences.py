@@ -6,15 +6,16 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array, load_npz, save_npz, vstack
 
+from topictrail.models.sparse import expand_ranges
 from topictrail.models.threads import in_parallel
 from topictrail.readers.times import TIME
 from topictrail.shop.event_arrays import EventArrays, first_after
 from topictrail.shop.orders import OrdersRecord
 from topictrail.shop.pages import Pages
-from topictrail.shop.sessions import SessionsRecord
+from topictrail.shop.sessions import SessionsRecord, scan_sessions
 from topictrail.sql import query
 from topictrail.workspace.cache import TaskResult
-from topictrail.workspace.files import read, scan
+from topictrail.workspace.files import read
 from topictrail.workspace.records import Record
 
 
@@ -48,8 +49,8 @@ def count_activities(
     pages: TaskResult[None],
 ) -> SequencesRecord:
     """Count the activities of each row of the grid. A session that spans an order gives each side its part."""
-    grid, matrix = read(sequences / "grid.parquet").with_row_index("row"), Pages.load(pages).matrix()
-    parts, rows = [csr_array((1, matrix.shape[1]), dtype=np.float32)], np.zeros(len(grid), np.int64)
+    grid, matrix = read(sequences / "grid.parquet").with_row_index("row"), Pages.load(pages).activities
+    parts, rows = [csr_array((1, matrix.width), dtype=np.float32)], np.zeros(len(grid), np.int64)
     for number, events in enumerate(map(EventArrays.load, partitions)):
         steps = grid.filter(partition_number=number)
         sessions = steps["session_number"].to_numpy()
@@ -69,9 +70,9 @@ def load_steps(counts: TaskResult[SequencesRecord]) -> list[csr_array]:
 
 
 def _buyers_sessions(partition: TaskResult[SessionsRecord], number: int, orders: pl.DataFrame) -> pl.DataFrame:
-    everyones = scan(partition / "sessions.parquet", row_index_name="session_number")
-    sessions = everyones.filter(pl.col("visitor").is_in(orders["visitor"].unique().implode())).collect()
+    sessions = scan_sessions(partition, orders["visitor"]).collect()
     events = EventArrays.load(partition)
-    last = np.maximum.reduceat(events.time * events.is_browsing, events.session_starts[:-1])
-    last_browsed = pl.Series(last[sessions["session_number"].to_numpy()]).cast(TIME)
+    starts, stops = (bounds[sessions["session_number"].to_numpy()] for bounds in events.sessions)
+    theirs, firsts = expand_ranges(starts, stops), np.r_[0, (stops - starts).cumsum()][:-1]
+    last_browsed = pl.Series(np.maximum.reduceat(events.time[theirs] * events.is_browsing[theirs], firsts)).cast(TIME)
     return sessions.with_columns(partition_number=number, last_browsed=last_browsed)

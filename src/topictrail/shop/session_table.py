@@ -13,9 +13,9 @@ from topictrail.shop.funnel import STAGES
 from topictrail.shop.intents import Intents, IntentsRecord, likeliest_intents
 from topictrail.shop.pages import Pages
 from topictrail.shop.preparation import Shop
-from topictrail.shop.sessions import SessionsRecord
+from topictrail.shop.sessions import SessionsRecord, scan_sessions
 from topictrail.workspace.cache import TaskResult
-from topictrail.workspace.files import read
+from topictrail.workspace.files import read, write
 
 _VISITORS_AT_ONCE = 4096
 
@@ -24,7 +24,7 @@ def describe_sessions(
     out: Path, partition: TaskResult[SessionsRecord], shop: Shop, fitted: TaskResult[IntentsRecord]
 ) -> None:
     """Label one partition's sessions. An order belongs to its buyer's last session to start by then."""
-    events, sessions = EventArrays.load(partition), read(partition / "sessions.parquet")
+    events, sessions = EventArrays.load(partition), scan_sessions(partition).drop("session_number").collect()
     starts, _ = events.sessions
     orders = read(shop.orders / "orders.parquet").select("visitor", "time", "order", "revenue")
     buyers = sessions.select("visitor", "start").with_row_index("row").join(orders, "visitor", "semi")
@@ -35,13 +35,14 @@ def describe_sessions(
 
     steps = (events.kind == CART).astype(np.int8) + 2 * (events.kind == CHECKOUT).astype(np.int8)
     furthest = np.where(sales["orders"].is_null(), np.maximum.reduceat(steps, starts), len(STAGES) - 1)
-    sessions.with_columns(
+    described = sessions.with_columns(
         intent=_intents(events, Pages.load(shop.pages), Intents.load(fitted), shop.gap),
         channel=CHANNELS.categories.gather(events.channel[starts]),
         stage=pl.Series(STAGES).gather(furthest),
         orders=sales["orders"].fill_null(0),
         revenue=sales["revenue"],
-    ).write_parquet(out / "sessions.parquet", compression="lz4")
+    )
+    write(out / "sessions.parquet", described)
 
 
 def _intents(events: EventArrays, pages: Pages, intents: Intents | None, gap: int) -> pl.Series:

@@ -22,7 +22,7 @@ from topictrail.shop.pages import Pages
 from topictrail.shop.sorted_events import CONTENT, SortedEvents
 from topictrail.workspace.batches import in_members
 from topictrail.workspace.cache import TaskResult
-from topictrail.workspace.files import read, save_arrays, scan
+from topictrail.workspace.files import read, save_arrays, scan, write
 from topictrail.workspace.records import Record
 from topictrail.workspace.store import StoredBatch
 
@@ -104,7 +104,6 @@ def split_sessions(
     purchases = kept[bought].frame().select("visitor", "source", pl.col("time").cast(TIME), "page")
     tables = {
         "visitors": visitors,
-        "sessions": _sessions_table(arrays, visitors["visitor"]),
         "purchases": purchases.with_columns(browsed_before=browsed_before),
         "dropped_with_sessions": pl.concat(
             events.frame().select("file", "line", reason=pl.repeat(reason, len(events)))
@@ -116,9 +115,23 @@ def split_sessions(
             unbundled = in_members(tables["dropped_with_sessions"].lazy(), batch.file, batch.members)
             tables["dropped_with_sessions"] = unbundled.collect()
     for name, table in tables.items():
-        table.write_parquet(out / f"{name}.parquet", compression="lz4")
+        write(out / f"{name}.parquet", table)
     counts = {reason: len(events) for reason, events in dropped.items()}
-    return SessionsRecord(visitors=len(visitors), sessions=len(tables["sessions"]), events=len(kept), dropped=counts)
+    return SessionsRecord(visitors=len(visitors), sessions=len(arrays.sessions[0]), events=len(kept), dropped=counts)
+
+
+def scan_sessions(partition: TaskResult[SessionsRecord], only: pl.Series | None = None) -> pl.LazyFrame:
+    """Return `session_number`, `visitor`, `session`, `start`, `end` and `events`, of all visitors or `only` some."""
+    events, visitors = EventArrays.load(partition), scan(partition / "visitors.parquet").select("visitor").collect()
+    numbers = np.arange(partition.record.sessions)
+    if only is not None:
+        places = visitors["visitor"].is_in(only.drop_nulls().unique().implode()).arg_true().to_numpy()
+        numbers = expand_ranges(*events.session_starts.searchsorted(events.visitor_starts[[places, places + 1]]))
+    first, stop = (bounds[numbers] for bounds in events.sessions)
+    start, end = (pl.lit(pl.Series(events.time[at]).cast(TIME)) for at in (first, stop - 1))
+    session = pl.concat_str("visitor", start.dt.epoch("s"), separator="@")
+    rows = visitors[events.visitors_of(first)].insert_column(0, pl.Series("session_number", numbers, pl.UInt32))
+    return rows.lazy().with_columns(session=session, start=start, end=end, events=pl.Series(stop - first))
 
 
 def _partition_rows(partition: Partition, events: pl.LazyFrame, logins: TaskResult[LinksRecord]) -> pl.DataFrame:
@@ -161,9 +174,8 @@ def _is_browsing(events: SortedEvents, pages: Pages) -> np.ndarray:
     soon = np.abs(time[near] - time[purchases, None]) <= _CONFIRMATION_SECONDS * 10**6
     close = soon & (visitor[near] == visitor[purchases, None])
     bought, viewed = np.broadcast_to(purchases[:, None], near.shape)[close], near[close]
-    url, item = pages.columns("url", "item")
-    confirms = (url.gather(page[bought]) == url.gather(page[viewed])) & item.gather(page[viewed]).is_null()
-    browsing[viewed[confirms.fill_null(False).to_numpy()]] = False
+    url = pages.url_number[page[bought]]
+    browsing[viewed[(url >= 0) & (url == pages.url_number[page[viewed]])]] = False
     return browsing
 
 
@@ -176,11 +188,3 @@ def session_channels(time: np.ndarray, named: np.ndarray, session_starts: np.nda
     is_landing = time <= time[firsts].repeat(lengths) + _SECONDS_TO_LAND * 10**6
     best = np.minimum.reduceat(np.where(is_landing, named, NO_CHANNEL), firsts)
     return np.where(best == NO_CHANNEL, _UNASSIGNED, best).astype(np.int8).repeat(lengths)
-
-
-def _sessions_table(events: EventArrays, visitors: pl.Series) -> pl.DataFrame:
-    first, stop = events.sessions
-    start, end = (pl.Series(events.time[places]).cast(TIME) for places in (first, stop - 1))
-    return pl.DataFrame({"visitor": visitors.gather(events.visitors_of(first))}).with_columns(
-        session=pl.concat_str("visitor", start.dt.epoch("s"), separator="@"), start=start, end=end, events=stop - first
-    )

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from topictrail.events.identity import stable_hash
+from topictrail.models.threads import in_parallel
 from topictrail.readers.times import microseconds
 from topictrail.shop.event_arrays import EventArrays, hash_integers
 from topictrail.shop.pages import Pages
@@ -37,12 +38,15 @@ def take_snapshot(out: Path, shop: Shop, erased_rows: int) -> Snapshot:
     """Count the shop's data, and take checksums of a sample of it."""
     pages = Pages.load(shop.all_pages)
     # By their activities, since pages are numbered afresh each night.
-    running_sum = np.cumulative_sum(stable_hash(pages.terms).to_numpy()[pages.activities], include_initial=True)
-    by_page = np.diff(running_sum[pages.activity_starts]).view(np.int64)
-    events = []
-    for own in map(EventArrays.load, shop.partitions):
+    starts, activities = pages.activities.rows()
+    running_sum = np.cumulative_sum(stable_hash(pages.terms).to_numpy()[activities], include_initial=True)
+    by_page = np.diff(running_sum[starts]).view(np.int64)
+
+    def sample(own: EventArrays) -> pl.DataFrame:
         checksums = hash_integers(4 * own.time + own.kind + by_page[own.page])
-        events.append(_lowest(pl.DataFrame({"time": own.time, "checksum": checksums})))
+        return _lowest(pl.DataFrame({"time": own.time, "checksum": checksums}))
+
+    events = in_parallel(sample, map(EventArrays.load, shop.partitions))
     orders = read(shop.orders / "orders.parquet").with_columns(pl.col("time").to_physical())
     lines = read(shop.orders / "order_lines.parquet").group_by("visitor", "order")
     bought = lines.agg(categories=pl.col("category").drop_nulls().unique().sort().str.join("|").replace("", None))

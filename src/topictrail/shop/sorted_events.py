@@ -27,7 +27,7 @@ class SortedEvents:
     gap: int
 
     @classmethod
-    def of(cls, rows: pl.DataFrame, files: pl.DataFrame, pages: Pages, gap: int) -> "SortedEvents":
+    def of(cls, rows: pl.DataFrame, files: pl.DataFrame, pages: Pages, gap: int) -> SortedEvents:
         page = pages.number(rows["batch"].to_numpy(), rows["page"].to_numpy())
         content = rows.select("visitor_hash", pl.col("time", "kind").to_physical(), page=page).cast({"kind": pl.Int8})
         # Logs have one-second stamps, so ties are common. They go by content, never by the order of the lines.
@@ -37,7 +37,7 @@ class SortedEvents:
     def __len__(self) -> int:
         return len(self.row)
 
-    def __getitem__(self, places: np.ndarray) -> "SortedEvents":
+    def __getitem__(self, places: np.ndarray) -> SortedEvents:
         arrays = {name: getattr(self, name)[places] for name in (*CONTENT, "row")}
         return SortedEvents(**arrays, rows=self.rows, files=self.files, gap=self.gap)
 

@@ -12,31 +12,27 @@ from topictrail.readers.times import microseconds
 from topictrail.settings import ThemeSettings
 from topictrail.shop.event_arrays import EventArrays, at_random, sample_sessions, with_purchases
 from topictrail.shop.pages import Pages
-from topictrail.shop.preparation import ShopSessions
-from topictrail.shop.sessions import SessionsRecord
+from topictrail.shop.preparation import Shop, ShopSessions
+from topictrail.shop.sessions import SessionsRecord, scan_sessions
 from topictrail.shop.vocabulary import Standing, is_furniture
 from topictrail.topics.theme_updates import SAMPLE, ThemePlan, extract_themes, fading, plan_fit, starting_model
 from topictrail.topics.themes import Themes, ThemesRecord, write_themes
 from topictrail.workspace.cache import TaskResult
-from topictrail.workspace.files import load_arrays, read, save_arrays, scan
+from topictrail.workspace.files import load_arrays, read, save_arrays, write
 from topictrail.workspace.policy import Reason
 
 _IN_MOST_SESSIONS = 0.6
 
 
 def plan_themes(
-    out: Path,
-    shop: ShopSessions,
-    settings: ThemeSettings,
-    previous: TaskResult[ThemesRecord] | None,
-    reason: Reason | None,
+    out: Path, shop: Shop, settings: ThemeSettings, previous: TaskResult[ThemesRecord] | None, reason: Reason | None
 ) -> ThemePlan:
     """Fix what every partition must agree on: the vocabulary, the number of themes and the model to add to."""
     pages = Pages.load(shop.pages)
     sample, ordering = (
-        sample_sessions(shop.partitions, pages.matrix(), SAMPLE, by) for by in (at_random, with_purchases)
+        sample_sessions(shop.partitions, pages.activities, SAMPLE, by) for by in (at_random, with_purchases)
     )
-    hits = shop.page_views(pages) @ pages.matrix() * ~is_furniture(sample, ordering, pages.standing)
+    hits = pages.activities.totals(shop.page_views()) * ~is_furniture(sample, ordering, pages.standing)
     if sample.shape[0] >= 100:
         hits *= (document_frequencies(sample) <= _IN_MOST_SESSIONS * sample.shape[0]) | (
             pages.standing == Standing.KEPT
@@ -69,13 +65,14 @@ def sketch_sessions(
     elif new.sum() < len(new) / 2 or len(new) < 100:  # Too short a log for its sessions to have closed.
         new[:] = True
     rows = np.flatnonzero(new & bool(plan.record.count))
-    rows = rows[np.argsort(at_random(events)[rows])]  # Or the sketch's random start would depend on pseudonyms.
     save_arrays(out, sketched=first[rows])
     terms = read(plan / "terms.parquet")["term"]
     counts = events.activity_counts(starts[rows], stops[rows], Pages.load(shop.pages).matrix(terms))
     if counts.nnz:
+        counts.sort_indices()
+        order = np.argsort(at_random(events)[rows])  # Or the sketch's random start would depend on pseudonyms.
         model, _ = starting_model(previous, plan.record, terms, settings)
-        sketch = model.summarise(counts, fading(now - events.time[starts[rows]], settings))
+        sketch = model.summarise(counts[order], fading(now - events.time[starts[rows]], settings)[order])
         np.savez(out / "sketch.npz", **sketch._asdict())
 
 
@@ -105,15 +102,14 @@ def label_sessions(
     out: Path, partition: TaskResult[SessionsRecord], pages: TaskResult[None], fitted: TaskResult[ThemesRecord]
 ) -> None:
     """Give each of one partition's sessions its nearest theme."""
-    sessions = scan(partition / "sessions.parquet").select("visitor", document="session", time="start").collect()
+    sessions = scan_sessions(partition).select("visitor", document="session", time="start").collect()
     if themes := Themes.load(fitted):
         events = EventArrays.load(partition)
         counts = events.activity_counts(*events.sessions, Pages.load(pages).matrix(themes.terms))
         labelled = sessions.hstack(themes.assign(counts))
     else:
         labelled = sessions.with_columns(theme=pl.lit(None, pl.Int32), weight=pl.lit(None, pl.Float32))
-    table = labelled.select("document", "theme", "weight", "time", "visitor")
-    table.write_parquet(out / "document_themes.parquet", compression="lz4")
+    write(out / "document_themes.parquet", labelled.select("document", "theme", "weight", "time", "visitor"))
 
 
 def without_visitors(sketched: np.ndarray, visitor_hashes: np.ndarray) -> np.ndarray:

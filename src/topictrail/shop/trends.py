@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import hstack
 
-from topictrail.models.sparse import sum_rows
+from topictrail.models.incidence import Incidence
 from topictrail.models.threads import in_parallel
-from topictrail.shop.event_arrays import EventArrays
+from topictrail.shop.event_arrays import EventArrays, run_starts
 from topictrail.shop.intents import IntentsRecord
 from topictrail.shop.pages import Pages
 from topictrail.shop.preparation import Shop
@@ -52,7 +52,8 @@ def find_trends(
         recent = np.flatnonzero(rows["day"] >= periods[-1][0][0])
         starts, stops = (bounds[recent] for bounds in events.sessions)
         topics = (one_hot(labels.gather(recent), own) for labels, own in zip((rows["intent"], theme), ids, strict=True))
-        has = hstack([*topics, events.activity_counts(starts, stops, pages).sign()], format="csr", dtype=np.float64)
+        counts = hstack([*topics, events.activity_counts(starts, stops, pages)], format="csr", dtype=np.float32)
+        has = Incidence.of(counts.indptr, counts.indices, counts.shape[1])
         visitor, day, is_brief = (
             events.visitors_of(starts),
             rows["day"].to_numpy()[recent],
@@ -82,11 +83,13 @@ def _significant(tested: pl.DataFrame, periods: Periods, sums: np.ndarray) -> pl
     return clearest(tests).rename({"hits": "sessions"}).select(_TRENDS.names()).cast(_TRENDS)
 
 
-def _sums(has: csr_array, visitor: np.ndarray, is_brief: np.ndarray, in_period: np.ndarray) -> np.ndarray:
-    visits = np.unique(visitor[in_period], return_counts=True)[1]
-    hits = sum_rows(has, np.flatnonzero(in_period), visits)
-    counts = Counts(visits.sum(), hits.sum(axis=0), visits @ visits, hits.power(2).sum(axis=0), visits @ hits)
-    return np.array(np.broadcast_arrays(*counts, (in_period & is_brief) @ has), np.float64)
+def _sums(has: Incidence, visitor: np.ndarray, is_brief: np.ndarray, in_period: np.ndarray) -> np.ndarray:
+    visits = np.diff(run_starts(np.diff(visitor[in_period]) != 0, int(in_period.sum())))
+    found = has.sums(np.flatnonzero(in_period), visits)
+    terms = found.data, found.data**2, found.data * visits.repeat(np.diff(found.indptr))
+    hits, squared, products = (np.bincount(found.indices, term, has.width) for term in terms)
+    counts = Counts(visits.sum(), hits, visits @ visits, squared, products)
+    return np.array(np.broadcast_arrays(*counts, has.totals(in_period & is_brief)), np.float64)
 
 
 def _day() -> pl.Expr:

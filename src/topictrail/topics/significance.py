@@ -21,18 +21,18 @@ class Counts(NamedTuple):
     products: np.ndarray
 
     @staticmethod
-    def sums(trials: pl.Expr, hits: pl.Expr) -> list[pl.Expr]:
-        """Return the aggregations that make these sums from a table with one row a visitor."""
+    def sums(trials: pl.Expr, hits: pl.Expr, alike: pl.Expr) -> list[pl.Expr]:
+        """Return the aggregations that make these sums from a table in which a row stands for `alike` visitors."""
         trials, hits = trials.cast(pl.Float64), hits.cast(pl.Float64)
         terms = trials, hits, trials**2, hits**2, trials * hits
-        return [term.sum().alias(name) for name, term in zip(Counts._fields, terms, strict=True)]
+        return [(term * alike).sum().alias(name) for name, term in zip(Counts._fields, terms, strict=True)]
 
     @classmethod
-    def of(cls, table: pl.DataFrame) -> "Counts":
+    def of(cls, table: pl.DataFrame) -> Counts:
         return cls(*(table[name].to_numpy() for name in cls._fields))
 
     @classmethod
-    def independent(cls, hits: np.ndarray, trials: np.ndarray) -> "Counts":
+    def independent(cls, hits: np.ndarray, trials: np.ndarray) -> Counts:
         """Return the sums of trials that do not go together, such as documents."""
         return cls(trials, hits, trials, hits, hits)
 
@@ -40,7 +40,7 @@ class Counts(NamedTuple):
     def share(self) -> np.ndarray:
         return self.hits / np.maximum(self.trials, 1)
 
-    def without(self, part: "Counts") -> "Counts":
+    def without(self, part: Counts) -> Counts:
         return Counts(*np.subtract(self, part))
 
     def design_effect(self, share: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from topictrail.events.activities import activity_rows, as_activities, category_activity
+from topictrail.events.activities import as_activities, category_activity, split_pages
 from topictrail.events.identity import stable_hash
 from topictrail.events.schema import EVENTS, PAGES
 from topictrail.readers.distinct import positions
@@ -99,7 +99,7 @@ def _rare_words(workspace: Workspace, people: Traces, batches: list[Path], their
         used |= _categories(tables) - _categories(kept)
         if "events" in tables:
             pages = tables["pages"][tables["events"].filter(people.in_rows(tables))["page"].unique()]
-            used |= set(activity_rows(pages, settings.url_encoding)["activity"])
+            used |= set(split_pages(pages, settings.url_encoding)[0])
     if not used:
         return used
     catalogues = (release.path / "catalogue.parquet" for release in workspace.releases())
@@ -129,7 +129,8 @@ def _in_common_use(
     terms = pages.terms.filter(pages.terms.is_in(list(words)))
     users, matrix = pl.DataFrame(schema={"term": pl.Int64, "visitor_hash": pl.UInt64}), pages.matrix(terms)
     for number, (_, views) in enumerate(batches):
-        view, term = matrix[pages.number(np.full(len(views), number), views["page"].to_numpy())].nonzero()
+        starts, term = matrix.rows(pages.number(np.full(len(views), number), views["page"].to_numpy()))
+        view = np.arange(len(views)).repeat(np.diff(starts))
         users = users.vstack(pl.DataFrame([term, views["visitor_hash"].gather(view)], users.schema)).unique()
         users = users.group_by("term").head(settings.least_visitors)
     is_common = np.bincount(users["term"], minlength=len(terms)) >= settings.least_visitors

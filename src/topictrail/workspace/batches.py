@@ -10,7 +10,7 @@ from topictrail.workspace.atomic import new_folder
 from topictrail.workspace.cache import hash_of
 from topictrail.workspace.clock import count_days
 from topictrail.workspace.damage import damaged_file
-from topictrail.workspace.files import read, scan
+from topictrail.workspace.files import read, scan, write
 from topictrail.workspace.store import Batch, Member, OptionalTable, Role, Store, Tallies
 
 EVENTS_IN_A_ROW_GROUP = 20_000
@@ -31,7 +31,7 @@ def write_batch(path: Path, tables: Tables, tallies: Tallies) -> None:
     with new_folder(path) as folder:
         for name, table in tables.items():
             group = EVENTS_IN_A_ROW_GROUP if name == "events" else None
-            table.rechunk().write_parquet(folder / f"{name}.parquet", compression="lz4", row_group_size=group)
+            write(folder / f"{name}.parquet", table.rechunk(), row_group_size=group)
         batch.save(folder / "batch.json")
 
 

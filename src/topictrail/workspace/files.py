@@ -28,6 +28,11 @@ def read(path: Path) -> pl.DataFrame:
     return scan(path).collect()
 
 
+def write(path: Path, table: pl.DataFrame, **options: Any) -> None:
+    """Write a large table. The quickest Zstandard is nearly as quick as LZ4, and halves columns of ids."""
+    table.write_parquet(path, compression="zstd", compression_level=1, **options)
+
+
 def rewrite(path: Path, table: pl.DataFrame, **options: Any) -> None:
     """Replace a Parquet file, leaving any hard link to the old one as it is."""
     with replacing(path) as temporary:

@@ -47,7 +47,7 @@ def scan(lines: Lines, layouts: tuple[Layout, ...]) -> pl.DataFrame:
     starts, stops = found = np.full((2, len(variables), len(lines)), -1)
     _scan(lines.content, lines.starts, lines.stops, *compiled, *found)
     columns = {
-        name: Ranges(lines.content, *bounds).column() for name, *bounds in zip(variables, starts, stops, strict=True)
+        name: Ranges(lines.content, *bounds).texts() for name, *bounds in zip(variables, starts, stops, strict=True)
     }
     return pl.DataFrame({"line": lines.numbers, **columns})
 
