@@ -6,6 +6,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+# The workers of `pytest -n` fill the cores already, so these libraries' threads would only spin.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.update(POLARS_MAX_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
 import polars as pl
 import pytest
 from hypothesis import settings

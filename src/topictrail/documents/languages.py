@@ -57,7 +57,9 @@ def _stop_word_hits(counts: csr_array, words: list[str], codes: list[str]) -> np
     listed = _all_stop_words(tuple(codes))
     columns = [at for at, word in enumerate(words) if word in listed and not (len(word) == 1 and word.isascii())]
     marks = np.array([[words[at] in stop_words(code) for code in codes] for at in columns], np.float32)
-    return counts[:, columns].sign() @ marks.reshape(len(columns), len(codes))
+    has = counts[:, columns]
+    has.data[:] = 1  # `sign` would sort each row first.
+    return has @ marks.reshape(len(columns), len(codes))
 
 
 @cache

@@ -187,6 +187,8 @@ def _page_hosts(events: pl.DataFrame, urls: pl.Series) -> list[str]:
 
 def _sites_within_visits(events: pl.DataFrame) -> set[str]:
     """Return the sites that refer most of their visitors once those are there, as the shop and its payment sites do."""
+    if not events["site"].count():
+        return set()
     time = pl.col("time")
     firsts = (
         events.lazy().group_by("visitor", "site").agg(time.min()).with_columns(since=time - time.min().over("visitor"))

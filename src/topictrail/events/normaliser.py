@@ -88,8 +88,10 @@ def _identify(requests: pl.DataFrame, key: bytes) -> tuple[pl.DataFrame, pl.Data
 
     kept = requests.filter(is_kept)
     weak = kept.filter(~pl.col("has_cookie"), pl.col("user").is_null())
-    busy = weak.group_by("address").agg(pl.len(), browsers=pl.col("agent").n_unique())
-    busy = busy.filter(10 * pl.col("len") >= len(weak), pl.lit(len(weak) >= _EVENTS_TO_JUDGE_AN_ADDRESS))
+    counted = weak.group_by("address").len()
+    counted = counted.filter(10 * pl.col("len") >= len(weak), pl.lit(len(weak) >= _EVENTS_TO_JUDGE_AN_ADDRESS))
+    theirs = weak.filter(pl.col("address").is_in(counted["address"].implode())) if len(counted) else weak.clear()
+    busy = theirs.group_by("address").agg(pl.len(), browsers=pl.col("agent").n_unique())
     proxies = busy.filter(is_private(pl.col("address")) | (pl.col("browsers") >= 3))
     tallies = Tallies(by_address=len(weak), busiest_address=max(busy["len"], default=0), by_proxy=sum(proxies["len"]))
     return kept, cookies, tallies

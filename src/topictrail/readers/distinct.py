@@ -9,10 +9,12 @@ import polars as pl
 
 def factorise(values: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Return the distinct strings, and each row's position among them (null for null)."""
+    if not values.count():  # Many columns are only nulls.
+        return values.clear().cast(pl.String), values.cast(pl.UInt32)
     fresh = values.dtype if isinstance(values.dtype, pl.Categorical) else pl.Categorical(pl.Categories.random())
     coded = values.cast(fresh)
     codes = coded.to_physical()
-    count = cast(int, codes.max()) + 1 if codes.count() else 0
+    count = cast(int, codes.max()) + 1
     return pl.int_range(count, dtype=pl.UInt32, eager=True).cat.to(fresh).cast(pl.String).alias(values.name), codes
 
 

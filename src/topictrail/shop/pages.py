@@ -13,6 +13,7 @@ from topictrail.models.incidence import Incidence
 from topictrail.readers.distinct import positions
 from topictrail.settings import VocabularySettings
 from topictrail.shop.catalogue import Catalogue
+from topictrail.shop.event_arrays import run_starts
 from topictrail.shop.vocabulary import standings
 from topictrail.workspace.cache import TaskResult
 from topictrail.workspace.files import load_arrays, read, save_arrays, scan, scan_as
@@ -51,15 +52,8 @@ class Pages:
         tracking: list[str] | None = None,
     ) -> Pages:
         """Combine the `pages` tables of some batches. By default, they show which parameters are `tracking`."""
-        rows = pl.concat([batch.with_columns(batch=number) for number, batch in enumerate(batches)])
-        # Comparing a column of nulls costs as much as any other.
-        filled = rows.select(pl.col(PAGE_COLUMNS).count()).collect().row(0, named=True)
-        used = [name for name in PAGE_COLUMNS if filled[name]] or ["url"]
-        table = rows.group_by(used).agg(pl.col("hits").cast(pl.Int64).sum()).sort(used).collect()
-        numbered = table.lazy().select(used).with_row_index("page")
-        joined = rows.join(numbered, used, "left", nulls_equal=True, maintain_order="left")
-        found = joined.select("batch", "page").collect()
-        table = pl.concat([rows.select(PAGE_COLUMNS).clear().collect(), table], how="diagonal")
+        table, numbers = _distinct(pl.concat(batches))
+        sizes = [len(batch) for batch in pl.collect_all([batch.select("hits") for batch in batches])]
 
         # A purchase's only activity is the category that it states: its URL is the shop's, not the shopper's choice.
         viewed = table.with_columns(pl.when(pl.col("purchase").is_null()).then("url"))
@@ -79,8 +73,8 @@ class Pages:
             is_merchandise,
             activities,
             url_number.to_series().to_numpy(),
-            found["page"].to_numpy().astype(np.int32),
-            np.searchsorted(found["batch"].to_numpy(), np.arange(len(batches))),
+            numbers,
+            np.cumsum([0, *sizes[:-1]]),
         )
 
     @classmethod
@@ -119,3 +113,20 @@ def split_urls(
     pages.save_terms(out)
     of_pages = {name: getattr(pages, name) for name in _OF_PAGES}
     save_arrays(out, starts=pages.activities.starts, entries=pages.activities.entries, **of_pages)
+
+
+def _distinct(rows: pl.LazyFrame) -> tuple[pl.DataFrame, np.ndarray]:
+    """Return the distinct pages, sorted, and each row's position among them. They are told apart by 64-bit hashes."""
+    # A column of nulls costs as much as any other.
+    filled = rows.select(pl.col(PAGE_COLUMNS).count()).collect().row(0, named=True)
+    used = [name for name in PAGE_COLUMNS if filled[name]] or ["url"]
+    hashes, hits = rows.select(pl.struct(used).hash().alias("hash"), "hits").collect()
+    by_hash = hashes.arg_sort().to_numpy()
+    starts = run_starts(np.diff(hashes.to_numpy()[by_hash]) != 0, len(hashes))
+    is_first, place, numbers = np.zeros(len(hashes), bool), *np.empty((2, len(hashes)), np.int32)
+    is_first[by_hash[starts[:-1]]] = True
+    table = rows.select(used).with_row_index("row").filter(pl.Series(is_first)).collect().sort(used)
+    place[table["row"].to_numpy()] = np.arange(len(table))
+    numbers[by_hash] = place[by_hash[starts[:-1]]].repeat(np.diff(starts))
+    table = table.drop("row").with_columns(hits=np.bincount(numbers, hits.to_numpy(), len(table)).astype(np.int64))
+    return pl.concat([rows.select(PAGE_COLUMNS).clear().collect(), table], how="diagonal"), numbers
