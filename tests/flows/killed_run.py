@@ -30,10 +30,10 @@ def run_until_killed():
     app(sys.argv[2:])
 
 
-# Each run is forked, so that these are imported only once.
-for library in ("prefect.flow_engine", "prefect.task_engine", "topictrail.cli", "topictrail.flows.shop"):
+# Each run is forked, so that these are imported only once. They start no threads, as Polars does.
+PREFECT = ("prefect.flow_engine", "prefect.task_engine", "prefect.artifacts", "prefect.task_runners")
+for library in (*PREFECT, "cyclopts", "jinja2", "numba", "sklearn.linear_model", "sklearn.feature_extraction.text"):
     importlib.import_module(library)
-importlib.import_module("topictrail.workspace.cache").code_hash()
 while child := os.fork():
     if (code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) != -signal.SIGKILL:
         sys.exit(code)
