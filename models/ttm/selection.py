@@ -123,7 +123,7 @@ def _merged(model: TopicTrackingModel, sessions: csr_array, count: int) -> np.nd
 
 def _sample(sessions: csr_array, seed: int) -> csr_array:
     rows = np.random.default_rng(seed).permutation(non_empty(sessions))
-    return sessions[rows[: max(100, len(rows) * _SAMPLE_PAIRS // sessions.nnz)]]
+    return sessions[rows[: max(100, len(rows) * _SAMPLE_PAIRS // sessions.nnz)]].sorted_indices()
 
 
 def _log_likelihood(model: TopicTrackingModel, shown: csr_array, scored: csr_array) -> float:

@@ -54,6 +54,9 @@ def test_with_no_shell_one_mends_a_wrong_pattern_changes_settings_and_reads_the_
         def run(ending, **fields):
             """Submit the form, and open the run's summary."""
             page.goto(f"{site}/v2/deployments/deployment/{deployment}/run")
+            # Until the form has its defaults, it would refuse to be sent.
+            page.get_by_label("Purchase Url (Optional)").first.wait_for()
+            page.wait_for_load_state("networkidle")
             for name, value in fields.items():
                 page.get_by_label(f"{name.replace('_', ' ')} (Optional)").first.fill(value)
             page.get_by_role("button", name="Submit").click()

@@ -78,6 +78,7 @@ def test_steps_are_cached_until_their_input_or_setting_changes(server, events, t
     after_intents = {
         "fit-intents",
         "label-sequences",
+        "count-item-views",
         "train-predictor",
         "train-item-ranker",
         "fit-recommender",

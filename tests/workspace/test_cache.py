@@ -32,7 +32,7 @@ def test_every_argument_counts_however_it_is_passed(tmp_path):
 @pytest.mark.parametrize(
     ("file", "old", "new", "reads_again"),
     [
-        ("readers/files.py", "# Before Python 3.14.", "# Reworded.", False),
+        ("readers/files.py", "# Given a file and not its name", "# Reworded.", False),
         ("readers/files.py", "Whole lines of a file.", "Reworded.", False),
         ("sql/ga4_records.sql", "-- One row", "-- A row", False),
         ("sql/orders.sql", "sum(revenue)", "max(revenue)", False),

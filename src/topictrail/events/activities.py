@@ -28,6 +28,8 @@ _NOT_A_WORD = {"true", "false", "yes", "no", "on", "off", "all"}
 _LONGEST = 120
 _BETWEEN_WORDS = re.compile(r"(?<!\d),|,(?!\d)|[\s;!?¡¿“”„«»()\[\]{}、。「」]")
 _AROUND_A_WORD = "\"'‘’.:*-–—…"
+_SEARCHED = rf"(?i)^[^?;]*[?;](?:[^&;#]*(?:[&;]|#[^?]*\?))*?(?:{'|'.join(SEARCH_KEYS)})=([^&;#]*)"
+"""Whole parameters are skipped, since one's value may be another URL."""
 _AN_ID = r"[?&][^=&#]+=[\w.%~-]{8,}"
 _IDS_TO_JUDGE = 5
 _PAGES_AT_ONCE = 100_000
@@ -90,7 +92,7 @@ def search_phrases(urls: pl.Series, queries: pl.Series, url_encoding: str) -> pl
     def phrase(typed: str) -> str | None:
         return " ".join(_words(_normal(typed)))[:_LONGEST] or None
 
-    in_url = urls.str.extract(rf"(?i)[?&;](?:{'|'.join(SEARCH_KEYS)})=([^&;#]*)")
+    in_url = urls.str.extract(_SEARCHED)
     from_url = map_distinct(in_url, lambda value: phrase(_decoded(value, url_encoding)), pl.String)
     return map_distinct(queries, phrase, pl.String).zip_with(queries.fill_null("") != "", from_url)
 

@@ -121,7 +121,7 @@ class LiveStore:
         if self._connection is None:
             self.path.parent.mkdir(0o700, exist_ok=True)
             connection = sqlite3.connect(
-                self.path, _SECONDS_TO_WAIT, isolation_level="IMMEDIATE", check_same_thread=False
+                self.path, timeout=_SECONDS_TO_WAIT, isolation_level="IMMEDIATE", check_same_thread=False
             )
             connection.executescript(_SCHEMA)
             self._connection = connection

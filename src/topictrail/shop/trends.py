@@ -86,7 +86,8 @@ def _significant(tested: pl.DataFrame, periods: Periods, sums: np.ndarray) -> pl
 def _sums(has: Incidence, visitor: np.ndarray, is_brief: np.ndarray, in_period: np.ndarray) -> np.ndarray:
     visits = np.diff(run_starts(np.diff(visitor[in_period]) != 0, int(in_period.sum())))
     found = has.sums(np.flatnonzero(in_period), visits)
-    terms = found.data, found.data**2, found.data * visits.repeat(np.diff(found.indptr))
+    times = found.data.astype(np.float64)
+    terms = times, times**2, times * visits.repeat(np.diff(found.indptr))
     hits, squared, products = (np.bincount(found.indices, term, has.width) for term in terms)
     counts = Counts(visits.sum(), hits, visits @ visits, squared, products)
     return np.array(np.broadcast_arrays(*counts, has.totals(in_period & is_brief)), np.float64)

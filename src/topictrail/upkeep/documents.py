@@ -49,14 +49,11 @@ def erase_documents(workspace: Workspace, erased: Erased) -> None:
     versions = pl.concat(in_use).group_by("id").agg(in_use="digest")
     marks = [(release, _marked(release, versions, erased)) for release in releases]
     # A release's history quotes names from earlier ones, whose vocabularies may have had other words.
-    terms = (
-        [_terms(release, marked["blank"].to_numpy()) for release, marked in marks]
-        if any(marked["blank"].any() for _, marked in marks)
-        else []
-    )
-    theirs = set[str]().union(*(only_theirs for only_theirs, _ in terms))
-    for release, (_, others) in reversed(list(zip(releases, terms, strict=True))):
-        scrub_words(release.path, theirs - others)
+    if any(marked["blank"].any() for _, marked in marks):
+        terms = [_terms(release, marked["blank"].to_numpy()) for release, marked in marks]
+        theirs = set[str]().union(*(only_theirs for only_theirs, _ in terms))
+        for release, (_, others) in reversed(list(zip(releases, terms, strict=True))):
+            scrub_words(release.path, theirs - others)
     for release, marked in marks:
         if marked["blank"].any():
             # Whatever shows which rows these are is changed last.

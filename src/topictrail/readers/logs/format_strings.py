@@ -5,7 +5,7 @@ import string
 from collections.abc import Iterable
 
 from topictrail.errors import InputError
-from topictrail.readers.logs.scanner import ANY, ESCAPED, LISTED, SHORTEST, Field, Layout, all_but
+from topictrail.readers.logs.scanner import ANY, ESCAPED, LISTED, OR_DASH, SHORTEST, Field, Layout, all_but
 from topictrail.readers.logs.variables import CLIENT_HEADERS, TIME_PARTS, variable
 
 _DIGITS = string.digits.encode()
@@ -29,7 +29,7 @@ _SHAPES: dict[str, Layout] = {
     "time_local": (Field(all_but(" ]"), 1), _ZONE[0]._replace(before=" "), _ZONE[1]),
     "time_iso8601": (Field(_DIGITS + b"-", 10, 10), Field(b"T ", 1, 1), Field(_DIGITS + b":.Z+-", 1)),
     "msec": (Field(_DIGITS + b".", 1),),
-    "status": (Field(_DIGITS + b"-", 1, 3),),
+    "status": (Field(_DIGITS, 3, 3, OR_DASH),),
     "marked_args": (Field(all_but(' "'), before="?", is_optional=True),),
     "year": (Field(_DIGITS, 2, 4),),
     "month_name": (Field(string.ascii_letters.encode() + ANY[128:], 1),),
@@ -70,6 +70,8 @@ def _to_layout(format: str, request: Layout) -> Layout:
     for place, (before, name, after) in enumerate(zip(pieces[::2], names, pieces[2::2], strict=False)):
         read_as = _SHAPED_VARIABLES.get(name) or variable(name)
         shape = _SHAPES.get(name) or (_shape(read_as or name, before[-1:], after[:1], place == len(names) - 1),)
+        if request == (_QUOTED,) and name == "request" and not after.startswith('"'):
+            request = (Field(all_but('"'), ending=SHORTEST),)
         if read_as and read_as not in used:
             shape = request if name == "request" else tuple(field._replace(variable=read_as) for field in shape)
             used.add(read_as)

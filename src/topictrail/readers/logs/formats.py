@@ -13,7 +13,7 @@ from topictrail.readers import json_lines
 from topictrail.readers.distinct import factorise, on_distinct
 from topictrail.readers.lines import Lines
 from topictrail.readers.logs.format_strings import to_layouts
-from topictrail.readers.logs.scanner import ANY, Field, Layout, all_but, scan
+from topictrail.readers.logs.scanner import ANY, WHOLE, Field, Layout, all_but, scan
 from topictrail.readers.logs.variables import HEADERS, header_name, variable
 
 
@@ -80,11 +80,13 @@ class W3C:
             return pl.DataFrame({"line": lines.numbers})
         separator = "\t" if lines[:5].texts.str.strip_chars_end().str.contains("\t", literal=True).any() else " "
         variables, fields = {place: name for name, place in places.items()}, list[Field]()
+        # Between spaces, a value is never empty, so several spaces are one separator.
+        least, spaces = (1, b" ") if separator == " " else (0, b"")
         for place in range(len(names)):
-            value = Field(all_but(separator), variable=variables.get(place))
-            quoted = value._replace(holds=all_but('"' + separator.strip(" ")), before='"', is_optional=True)
-            fields += [Field(b"", before=separator * bool(place)), quoted, value]
-        found = scan(lines, ((*fields, Field(ANY)),)).with_columns(pl.col(pl.String).str.strip_chars_end('" '))
+            value = Field(all_but(separator), least, ending=WHOLE, variable=variables.get(place))
+            quoted = value._replace(holds=all_but('"' + separator.strip(" ")), least=0, before='"', is_optional=True)
+            fields += [Field(spaces, ending=WHOLE, before=separator * bool(place)), quoted, value]
+        found = scan(lines, ((*fields, Field(ANY)),)).with_columns(pl.col(pl.String).str.strip_chars_end('" \t'))
         return _from_w3c(found, "time-local" not in names, "x-edge-location" in names)
 
 
@@ -141,8 +143,8 @@ _CLIENTS = [
 _COMMON = ' $ident $remote_user [$time_local] "$request" $status $bytes'
 _COMBINED = to_layouts(f'{client}{_COMMON} "$http_referer" "$http_user_agent"' for client in _CLIENTS)
 # No quote may follow, or a combined line that was cut short would pass as a common one.
-_UNQUOTED = (Field(all_but('"'), 1, before=" ", is_optional=True, variable="extra"), Field(ANY, variable="extra"))
-_BARE = to_layouts((client + _COMMON for client in _CLIENTS), _UNQUOTED)
+_UNQUOTED = (Field(b" \t", 1, 1), Field(all_but('"'), 1, 1, variable="extra"), Field(ANY, variable="extra"))
+_BARE = sum((to_layouts((client + _COMMON for client in _CLIENTS), rest) for rest in ((), _UNQUOTED)), ())
 _BALANCER = (
     "$time_iso8601 $name $remote_addr:$port $target $t1 $t2 $t3 $status $target_status $in $out "
     '"$request" "$http_user_agent"'

@@ -11,14 +11,21 @@ from topictrail.models.compiling import kernel
 from topictrail.readers.lines import Lines
 from topictrail.readers.ranges import Ranges, as_bytes
 
-PLAIN, ESCAPED, LISTED, SHORTEST = range(4)
-"""How a run ends: at the first byte that it may not hold; the same, but a backslash takes in the byte after it;
-the same, but it goes on after a list's ", ", "; " or " : "; or as soon as the rest of the line fits."""
+PLAIN, WHOLE, OR_DASH, ESCAPED, LISTED, SHORTEST = range(6)
+"""How a run ends:
+
+- PLAIN: at the first byte that it may not hold, or sooner if the rest of the line needs that.
+- WHOLE: at that byte, and never sooner. So do the next three.
+- OR_DASH: a lone dash may stand in its place.
+- ESCAPED: a backslash takes in the byte after it.
+- LISTED: it goes on after a list's ", ", "; " or " : ".
+- SHORTEST: as soon as the rest of the line fits.
+"""
 ANY = bytes(range(256))
 _ENDLESS = 2**31 - 1
 _EFFORT = 32
 """A layout is given up after this many tries for each byte of a line, so that no line takes long."""
-_BACKSLASH, _SPACE, _COMMA, _SEMICOLON, _COLON = b"\\ ,;:"
+_BACKSLASH, _SPACE, _COMMA, _SEMICOLON, _COLON, _DASH = b"\\ ,;:-"
 
 
 class Field(NamedTuple):
@@ -85,7 +92,7 @@ def _compile(layouts: tuple[Layout, ...]) -> tuple[list[str], tuple[np.ndarray, 
 def _may_start(fields: Sequence[Field], some: bytes) -> bool:
     """Say whether what fits these fields may start with one of `some` bytes."""
     for field in fields:
-        if set(field.before.encode()[:1] or field.holds) & set(some):
+        if set(field.before.encode()[:1] or field.holds + b"-" * (field.ending == OR_DASH)) & set(some):
             return True
         if not field.is_optional and (field.before or field.least):
             break
@@ -145,7 +152,9 @@ def _fits(
                 limit = min(stop, start + (field.least if field.ending == SHORTEST else field.most))
                 at = _end_of_run(content, start, limit, holds, place, field.ending)
                 effort -= at - start
-                if at - start < field.least:
+                if field.ending == OR_DASH and start == at < stop and content[at] == _DASH:
+                    at += 1
+                elif at - start < field.least:
                     break
             elif field.is_optional:
                 start = -1
