@@ -36,6 +36,14 @@ _IN_BATCHES = {
 }
 
 
+_LONGEST = ("test_docs", "test_migrations", "test_crashes", "test_real_data", "test_deployments", "test_erasure")
+
+
+def pytest_collection_modifyitems(items):
+    """Start the longest files first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: (*_LONGEST, item.path.stem).index(item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def server():
     """A real Prefect server with its UI, which commands that tests start also use."""
