@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from topictrail.models.compiling import kernel
+from topictrail.models.compiling import in_place_kernel, kernel
 from topictrail.models.threads import in_parallel, spans
 from topictrail.models.vectors import LANES, broadcast, load, store, zero_rows
 
@@ -41,7 +41,7 @@ def gram_matmul(documents: csr_array, directions: np.ndarray) -> np.ndarray:
 
     def share(rows: slice) -> np.ndarray:
         result = zero_rows(*directions.shape)
-        _gather_and_scatter(*_rows_of(documents, rows), directions, result)
+        _gather_and_scatter(*_rows_of(documents, rows), directions, zero_rows(1, directions.shape[1]), result)
         return result
 
     shares = min(2 + documents.nnz // _PAIRS_IN_A_SHARE // 2 * 2, _MOST_SHARES)
@@ -55,7 +55,7 @@ def _rows_of(documents: csr_array, rows: slice) -> tuple[np.ndarray, np.ndarray,
     return documents.indptr[rows.start : rows.stop + 1], documents.indices, documents.data
 
 
-@kernel
+@in_place_kernel
 def _gather_rows(
     starts: np.ndarray, terms: np.ndarray, values: np.ndarray, directions: np.ndarray, scores: np.ndarray
 ) -> None:
@@ -75,7 +75,7 @@ def _gather_rows(
                 store(scores, row, column, load(scores, row, column) + last)
 
 
-@kernel
+@in_place_kernel
 def _scatter_rows(
     starts: np.ndarray, terms: np.ndarray, values: np.ndarray, scores: np.ndarray, directions: np.ndarray
 ) -> None:
@@ -86,11 +86,15 @@ def _scatter_rows(
                 store(directions, term, column, load(directions, term, column) + value * load(scores, row, column))
 
 
-@kernel
+@in_place_kernel
 def _gather_and_scatter(
-    starts: np.ndarray, terms: np.ndarray, values: np.ndarray, directions: np.ndarray, result: np.ndarray
+    starts: np.ndarray,
+    terms: np.ndarray,
+    values: np.ndarray,
+    directions: np.ndarray,
+    score: np.ndarray,
+    result: np.ndarray,
 ) -> None:
-    score = np.empty((1, directions.shape[1]), np.float32)
     for row in range(len(starts) - 1):
         for column in range(0, score.shape[1], LANES):
             store(score, 0, column, broadcast(0))

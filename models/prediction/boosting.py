@@ -7,7 +7,7 @@ A gradient and its Hessian are kept as one complex number, so that one instructi
 import numpy as np
 from scipy.special import logit
 
-from topictrail.models.compiling import kernel
+from topictrail.models.compiling import in_place_kernel, kernel
 from topictrail.models.prediction.classifier import DEPTH, SPLITS, Classifier
 
 TREES, RATE, RIDGE, LEAST_IN_A_LEAF = 80, 0.07, 5.0, 40
@@ -109,7 +109,7 @@ def _unusual(bins: np.ndarray, usual: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return starts, slots
 
 
-@kernel
+@in_place_kernel
 def _best_split(
     sums: np.ndarray, counts: np.ndarray, total: complex, size: int, usual: np.ndarray, choices: np.ndarray
 ) -> tuple[int, int, complex, int]:
@@ -129,6 +129,6 @@ def _best_split(
     return best
 
 
-@kernel
+@in_place_kernel
 def _gain(slope: complex) -> float:
     return slope.real**2 / (slope.imag + RIDGE)

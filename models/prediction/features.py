@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from topictrail.models.compiling import kernel
+from topictrail.models.compiling import in_place_kernel, kernel
 from topictrail.models.prediction.history import (
     CART,
     CHECKOUT,
@@ -161,7 +161,7 @@ def candidate_features(
     return candidates, table[:filled]
 
 
-@kernel
+@in_place_kernel
 def _count_interest(
     history: History,
     first: int,
@@ -221,7 +221,7 @@ def _count_interest(
     return distinct
 
 
-@kernel
+@in_place_kernel
 def _clear(interest: np.ndarray, slot: int, minutes_since_seen: float, events_since_seen: int) -> None:
     interest[slot : slot + 1].view(np.float32)[:] = 0
     row = interest[slot]
@@ -229,7 +229,7 @@ def _clear(interest: np.ndarray, slot: int, minutes_since_seen: float, events_si
     row.minutes_since_carted = 60 * NEVER_HOURS
 
 
-@kernel
+@in_place_kernel
 def _position(values: np.ndarray, length: int, wanted: int) -> int:
     """Return where `wanted` stands among the first `length` values, or `length` if it is not there."""
     place = 0

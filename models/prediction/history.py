@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topictrail.models.compiling import kernel
+from topictrail.models.compiling import in_place_kernel, kernel
 from topictrail.models.ttm.inference import SessionCounts
 
 VIEW, SEARCH, CART, CHECKOUT, PURCHASE = range(5)
@@ -152,7 +152,7 @@ def last_marked(starts: np.ndarray, activities: np.ndarray, marks: np.ndarray, r
     return found
 
 
-@kernel
+@in_place_kernel
 def _activities_in(history: History, points: PredictionPoints) -> int:
     """Count the activities that the points see, with repeats."""
     size = 0
@@ -161,7 +161,7 @@ def _activities_in(history: History, points: PredictionPoints) -> int:
     return size
 
 
-@kernel
+@in_place_kernel
 def _slot(slots: np.ndarray, activity: int, row_start: int, filled: int) -> np.uint32:
     """Return an activity's place in the row being built, or the next free one. `slots` holds last places, plus one."""
     slots[activity] = slots[activity] if slots[activity] > row_start else filled + 1

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topictrail.models.compiling import kernel
+from topictrail.models.compiling import in_place_kernel, kernel
 from topictrail.models.prediction.history import CART, HOUR, PURCHASE, History, PredictionPoints
 
 ITEM_FEATURES = (
@@ -163,7 +163,7 @@ def _attend(
     return distinct
 
 
-@kernel
+@in_place_kernel
 def _subjects(
     starts: np.ndarray, activities: np.ndarray, product: np.ndarray, row: int, sections: int, subjects: np.ndarray
 ) -> int:
@@ -176,7 +176,7 @@ def _subjects(
     return count
 
 
-@kernel
+@in_place_kernel
 def _reach_from(seen: np.ndarray, own: np.ndarray, mix: np.ndarray, known: ItemStatistics, reached: _Reached) -> None:
     """Reach the products that a visitor has seen, then those that go with their views and their intents."""
     subjects, total = known.sections + len(known.sales), 0.0
@@ -218,7 +218,7 @@ def _choose(known: ItemStatistics, reached: _Reached, unwanted: np.ndarray) -> n
     return chosen
 
 
-@kernel
+@in_place_kernel
 def _spread(known: ItemStatistics, row: int, weight: float, column: int, reached: _Reached) -> None:
     """Add a row of the statistics to one feature of its products."""
     products, weights, places, features = known.products, known.weights, reached.places, reached.features
@@ -227,14 +227,14 @@ def _spread(known: ItemStatistics, row: int, weight: float, column: int, reached
         features[place if place >= 0 else _reach(products[entry], reached), column] += weight * weights[entry]
 
 
-@kernel
+@in_place_kernel
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
     """Assigning to a slice takes numba seconds to compile."""
     for place, value in enumerate(source):
         target[place] = value
 
 
-@kernel
+@in_place_kernel
 def _reach(product: int, reached: _Reached) -> int:
     """Return a product's position among those reached, adding it if it is new."""
     if not reached.places[product]:

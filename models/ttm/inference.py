@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from topictrail.models.compiling import kernel
+from topictrail.models.compiling import in_place_kernel
 from topictrail.models.threads import in_parallel, spans
 from topictrail.models.vectors import LANES, broadcast, load, maximum, padded_rows, store, total, zero_rows
 
@@ -33,7 +33,7 @@ class MixTracker:
     def last_mixes(self, sessions: SessionCounts, visitors: int) -> np.ndarray:
         """Return each visitor's mix after their last session: (visitors, topics), with zeros if they have none."""
         mixes = zero_rows(visitors, self._topics)
-        _track(sessions, self._profiles, self._prior, mixes)
+        _track(sessions, self._profiles, self._prior, mixes, *_scratch(sessions.starts, mixes))
         return mixes[:, : self._topics]
 
 
@@ -42,7 +42,8 @@ def infer_mixes(counts: csr_array, profiles: np.ndarray, priors: np.ndarray, n_j
     mixes, profiles = padded_rows(priors), padded_rows(profiles)
 
     def fold_in(rows: slice) -> None:
-        _fold_in_rows(counts.indptr[rows.start : rows.stop + 1], counts.indices, counts.data, profiles, mixes[rows])
+        starts = counts.indptr[rows.start : rows.stop + 1]
+        _fold_in_rows(starts, counts.indices, counts.data, profiles, mixes[rows], *_scratch(starts, mixes))
 
     in_parallel(fold_in, spans(len(mixes), _ROWS_AT_ONCE), n_jobs)
     return mixes[:, : priors.shape[1]]
@@ -62,7 +63,11 @@ def log_probability(counts: csr_array, mixes: np.ndarray, topics: np.ndarray) ->
     return float(pairs.data @ np.log(np.maximum(chances, 1e-30)))
 
 
-@kernel
+def _scratch(starts: np.ndarray, mixes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return zero_rows(1, mixes.shape[1]), np.empty(starts[-1] - starts[0], np.float32)
+
+
+@in_place_kernel
 def _fold_in(
     activities: np.ndarray,
     counts: np.ndarray,
@@ -104,20 +109,31 @@ def _fold_in(
         store(mixes, row, topic, load(current, 0, topic) / broadcast(total(kept)))
 
 
-@kernel
+@in_place_kernel
 def _fold_in_rows(
-    starts: np.ndarray, activities: np.ndarray, counts: np.ndarray, profiles: np.ndarray, mixes: np.ndarray
+    starts: np.ndarray,
+    activities: np.ndarray,
+    counts: np.ndarray,
+    profiles: np.ndarray,
+    mixes: np.ndarray,
+    current: np.ndarray,
+    scales: np.ndarray,
 ) -> None:
-    current, scales = np.empty((1, mixes.shape[1]), np.float32), np.empty(starts[-1] - starts[0], np.float32)
     for row in range(len(mixes)):
         pairs = slice(starts[row], starts[row + 1])
         _fold_in(activities[pairs], counts[pairs], profiles, mixes, row, current, scales)
 
 
-@kernel
-def _track(sessions: SessionCounts, profiles: np.ndarray, prior: np.ndarray, mixes: np.ndarray) -> None:
+@in_place_kernel
+def _track(
+    sessions: SessionCounts,
+    profiles: np.ndarray,
+    prior: np.ndarray,
+    mixes: np.ndarray,
+    current: np.ndarray,
+    scales: np.ndarray,
+) -> None:
     owners, carries, starts, activities, counts = sessions
-    current, scales = np.empty((1, mixes.shape[1]), np.float32), np.empty(starts[-1] - starts[0], np.float32)
     for session in range(len(owners)):
         row, pairs = owners[session], slice(starts[session], starts[session + 1])
         for topic in range(0, mixes.shape[1], LANES):

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from topictrail.models.compiling import kernel
+from topictrail.models.compiling import in_place_kernel, kernel
 from topictrail.readers.ranges import Ranges, as_bytes
 
 Word = np.uint32
@@ -51,7 +51,7 @@ def _digests(
     return digests
 
 
-@kernel
+@in_place_kernel
 def _compress(state: np.ndarray, work: np.ndarray, words: np.ndarray, bytes_so_far: int, is_last: bool) -> None:
     for word in range(8):
         work[word], work[8 + word] = state[word], _START[word]
@@ -67,7 +67,7 @@ def _compress(state: np.ndarray, work: np.ndarray, words: np.ndarray, bytes_so_f
         state[word] ^= work[word] ^ work[8 + word]
 
 
-@kernel
+@in_place_kernel
 def _mix(a: Word, b: Word, c: Word, d: Word, word: Word, first: int, second: int) -> tuple[Word, Word, Word, Word]:
     a = Word(a + b + word)
     d = _rotated(d ^ a, first)
@@ -75,6 +75,6 @@ def _mix(a: Word, b: Word, c: Word, d: Word, word: Word, first: int, second: int
     return a, _rotated(b ^ c, second), c, d
 
 
-@kernel
+@in_place_kernel
 def _rotated(word: Word, bits: int) -> Word:
     return Word(word >> Word(bits) | word << Word(32 - bits))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from topictrail.models.compiling import kernel
+from topictrail.models.compiling import in_place_kernel
 from topictrail.readers.lines import Lines
 from topictrail.readers.ranges import Ranges, as_bytes
 
@@ -25,6 +25,8 @@ ANY = bytes(range(256))
 _ENDLESS = 2**31 - 1
 _EFFORT = 32
 """A layout is given up after this many tries for each byte of a line, so that no line takes long."""
+_AT_ONCE = 8
+"""So many bytes of a run are tested with one branch."""
 _BACKSLASH, _SPACE, _COMMA, _SEMICOLON, _COLON, _DASH = b"\\ ,;:-"
 
 
@@ -50,19 +52,20 @@ def all_but(characters: str) -> bytes:
 
 def scan(lines: Lines, layouts: tuple[Layout, ...]) -> pl.DataFrame:
     """Return `line` and a text column for each variable, by the first layout that fits the whole line, or nulls."""
-    variables, compiled = _compile(layouts)
-    starts, stops = found = np.full((2, len(variables), len(lines)), -1)
-    _scan(lines.content, lines.starts, lines.stops, *compiled, *found)
-    columns = {
-        name: Ranges(lines.content, *bounds).texts() for name, *bounds in zip(variables, starts, stops, strict=True)
-    }
-    return pl.DataFrame({"line": lines.numbers, **columns})
+    ranges, _ = _find(lines, layouts)
+    return pl.DataFrame({"line": lines.numbers, **{name: own.texts() for name, own in ranges.items()}})
 
 
 def count_fitting(lines: Lines, layout: Layout) -> int:
-    variables, compiled = _compile((layout,))
-    found = np.full((2, len(variables), len(lines)), -1)
-    return _scan(lines.content, lines.starts, lines.stops, *compiled, *found)
+    return _find(lines, (layout,))[1]
+
+
+def _find(lines: Lines, layouts: tuple[Layout, ...]) -> tuple[dict[str, Ranges], int]:
+    variables, (firsts, fields, holds, text) = _compile(layouts)
+    starts, stops = np.full((2, len(variables), len(lines)), -1, np.int32)
+    runs = np.empty((len(fields), 2), np.int64)
+    fitting = _scan(lines.content, lines.starts, lines.stops, firsts, fields, holds, text, runs, starts, stops)
+    return {name: Ranges(lines.content, *own) for name, *own in zip(variables, starts, stops, strict=True)}, fitting
 
 
 _FIELD = np.dtype(
@@ -99,7 +102,7 @@ def _may_start(fields: Sequence[Field], some: bytes) -> bool:
     return False
 
 
-@kernel
+@in_place_kernel
 def _scan(
     content: np.ndarray,
     line_starts: np.ndarray,
@@ -108,11 +111,12 @@ def _scan(
     fields: np.ndarray,
     holds: np.ndarray,
     text: np.ndarray,
+    runs: np.ndarray,
     starts: np.ndarray,
     stops: np.ndarray,
 ) -> int:
     """Fill the (variables, lines) `starts` and `stops`, and return how many lines fit. Layouts begin at `firsts`."""
-    runs, fitting = np.empty((len(fields), 2), np.int64), 0
+    fitting = 0
     for line in range(len(line_starts)):
         for layout in range(len(firsts) - 1):
             first, last = firsts[layout], firsts[layout + 1]
@@ -129,7 +133,7 @@ def _scan(
     return fitting
 
 
-@kernel
+@in_place_kernel
 def _fits(
     content: np.ndarray,
     at: int,
@@ -176,10 +180,12 @@ def _fits(
     return False
 
 
-@kernel
+@in_place_kernel
 def _end_of_run(content: np.ndarray, at: int, limit: int, holds: np.ndarray, place: int, ending: int) -> int:
     start = at
     while True:
+        while at + _AT_ONCE <= limit and _holds_all(content, at, holds, place):
+            at += _AT_ONCE
         while at < limit and holds[np.uint64(place), content[np.uint64(at)]]:
             at += 1
         if at + 1 >= limit or ending == PLAIN:
@@ -194,7 +200,15 @@ def _end_of_run(content: np.ndarray, at: int, limit: int, holds: np.ndarray, pla
             return at
 
 
-@kernel
+@in_place_kernel
+def _holds_all(content: np.ndarray, at: int, holds: np.ndarray, place: int) -> bool:
+    found = True
+    for offset in range(_AT_ONCE):
+        found &= holds[np.uint64(place), content[np.uint64(at + offset)]]
+    return found
+
+
+@in_place_kernel
 def _other_end(
     content: np.ndarray, start: int, end: int, stop: int, field: np.void, holds: np.ndarray, place: int
 ) -> int:
