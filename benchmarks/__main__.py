@@ -8,17 +8,20 @@ from pathlib import Path
 from benchmarks.timing import DOCS, hardware
 
 SUITES = (
+    "traffic",
+    "pipeline",
+    "nights",
+    "remote",
+    "interfaces",
+    "live",
     "intents",
+    "intents_quality",
     "themes_speed",
     "themes_quality",
     "new_themes",
     "findings",
     "predictions",
     "recommendations",
-    "pipeline",
-    "remote",
-    "interfaces",
-    "live",
 )
 
 

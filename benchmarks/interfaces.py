@@ -1,15 +1,15 @@
-"""First use, repeat runs, the other commands and each log format."""
+"""First use, the commands on small workspaces, `themes` from raw text, and each log format."""
 
 import os
-import subprocess
+import shutil
 import tempfile
 from pathlib import Path
 
 import polars as pl
 
-from benchmarks.pipeline import PLAIN, time_commands
-from benchmarks.timing import TOPICTRAIL, measured, ratio, table, timed
-from topictrail import simulator
+from benchmarks.commands import document_commands, shop_commands
+from benchmarks.timing import PLAIN, TOPICTRAIL, measured, ratio, table, timed
+from topictrail import open_release, simulator
 from topictrail.events.normaliser import normalise
 from topictrail.flows.server import prefect_server
 from topictrail.readers.sources import open_events
@@ -57,26 +57,16 @@ def run(data):
             ),
         )
 
-        def least(*command, environment):
-            return min(measured(*command, env=environment, stderr=subprocess.DEVNULL)[0] for _ in range(3))
+        yield "small-commands", shop_commands(workspace, workspace / "simulated/logs", folder)
 
-        def repeat(server, environment):
-            return server, least(
-                *TOPICTRAIL, "run", workspace / "simulated/logs", "-w", workspace, environment=environment
-            )
-
-        collections, repeats = _collections(data, folder), [repeat("temporary", new)]
+        collections = _collections(data, folder)
         texts = _raw_text(collections, "temporary (the default)", new)
         with prefect_server() as address:
-            served = new | {"PREFECT_API_URL": address}
-            repeats.append(repeat("running", served))
-            texts += _raw_text(collections, "running", served)
-        yield "repeat", table("Prefect server|Run with nothing new (s)", repeats)
-        yield "raw-text", table("Prefect server|Documents|scikit-learn (s)|topictrail (s)|Faster by", texts)
-        yield (
-            "small-commands",
-            table("Command|Seconds|Peak memory (GB)", time_commands(workspace, workspace / "simulated/logs", folder)),
-        )
+            texts += _raw_text(collections, "running", new | {"PREFECT_API_URL": address})
+        header = "Prefect server|Documents|scikit-learn (s)|topictrail (s)|Of that, start-up|Faster by"
+        yield "raw-text", table(header, texts)
+        for name, (path, *_) in zip(("small", "large"), collections, strict=True):
+            yield f"{name}-documents", document_commands(path.with_suffix(""), path, folder)
         yield "formats", _formats(folder)
 
 
@@ -86,19 +76,18 @@ def _collections(data, folder):
     for copies in (1, 10):
         path = folder / f"reuters-{copies}.parquet"
         pl.concat(reuters.with_columns(pl.col("id") + f"-{copy}") for copy in range(copies)).write_parquet(path)
-        collections.append((path, copies * len(reuters), min(measured(*PLAIN, "themes", path)[0] for _ in range(3))))
+        collections.append((path, copies * len(reuters), min(measured(*PLAIN, "themes", path)[0] for _ in range(2))))
     return collections
 
 
 def _raw_text(collections, server, environment):
     def seconds(path):
-        with tempfile.TemporaryDirectory() as workspace:
-            return measured(*TOPICTRAIL, "themes", path, "-w", workspace, "--themes", 20, env=environment)[0]
+        shutil.rmtree(workspace := path.with_suffix(""), ignore_errors=True)
+        whole, _ = measured(*TOPICTRAIL, "themes", path, "-w", workspace, "--themes", 20, env=environment)
+        return whole, whole - sum(open_release(workspace).summary["seconds"].values())
 
-    return [
-        (server, f"{documents:,}", theirs, ours := min(map(seconds, [path] * 3)), ratio(theirs / ours, 2))
-        for path, documents, theirs in collections
-    ]
+    timings = ((documents, theirs, *min(map(seconds, [path] * 2))) for path, documents, theirs in collections)
+    return [(server, f"{count:,}", theirs, ours, start, ratio(theirs / ours)) for count, theirs, ours, start in timings]
 
 
 def _formats(folder):
@@ -128,8 +117,5 @@ def _formats(folder):
             3,
         )
         assert kept == len(fields), name
-        rows.append((name, 1e9 * seconds / path.stat().st_size))
-    return table(
-        "Format|ns a byte|Against combined",
-        [(name, each, ratio(each / rows[0][1], 2, at_most=True)) for name, each in rows],
-    )
+        rows.append((name, 1e6 * seconds / kept, 1e9 * seconds / path.stat().st_size))
+    return table("Format|Microseconds a line|Nanoseconds a byte", rows)

@@ -1,4 +1,4 @@
-"""Other libraries' topic models, behind one shape: counts or tokens in, (topics, terms) weights out."""
+"""tomotopy's LDA: counts in, (topics, terms) weights out."""
 
 import warnings
 
@@ -22,18 +22,7 @@ def tomotopy_lda(documents, topics, threads, eta=0.01, sweeps=200):
     return model
 
 
-def tomotopy_dynamic(steps, topics, threads, **settings):
-    model = tomotopy.DTModel(k=topics, t=len(steps), seed=1, **settings)
-    for step, documents in enumerate(steps):
-        for tokens in documents:
-            model.add_doc(tokens, timepoint=step)
-    model.train(200, workers=threads)
-    return model
-
-
-def topics_of(model, terms, *step):
+def topics_of(model, terms):
     topics = np.zeros((model.k, terms))
-    topics[:, np.array(list(model.used_vocabs), int)] = [
-        model.get_topic_word_dist(topic, *step) for topic in range(model.k)
-    ]
+    topics[:, np.array(list(model.used_vocabs), int)] = [model.get_topic_word_dist(topic) for topic in range(model.k)]
     return topics

@@ -1,7 +1,9 @@
 """What a competent engineer would write without topictrail. Each runs as a process of its own."""
 
 import re
+import statistics
 import sys
+import time
 from pathlib import Path
 
 LINE = (
@@ -68,6 +70,22 @@ def themes(path):
     white = TruncatedSVD(20, random_state=0).fit(weighted).components_.T * weighted.shape[1] ** 0.5
     topics = FastICA(fun="cube", whiten=False, random_state=0).fit_transform(white)
     print((weighted @ topics).argmax(axis=1).sum())
+
+
+def updates(path, themes):
+    """gensim's LSI on 5,000 weighted documents. Prints the median seconds that adding 100 more takes."""
+    from gensim.matutils import Sparse2Corpus
+    from gensim.models import LsiModel
+    from scipy.sparse import csc_matrix, load_npz
+
+    weighted, seconds = load_npz(path), []
+    terms = {term: term for term in range(weighted.shape[1])}
+    model = LsiModel(Sparse2Corpus(csc_matrix(weighted[:5000].T)), int(themes), terms)
+    for start in range(5000, 5700, 100):
+        batch, started = Sparse2Corpus(csc_matrix(weighted[start : start + 100].T)), time.perf_counter()
+        model.add_documents(batch)
+        seconds.append(time.perf_counter() - started)
+    print(statistics.median(seconds))
 
 
 if __name__ == "__main__":

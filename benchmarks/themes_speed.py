@@ -1,15 +1,16 @@
 """Independent Topic Analysis against scikit-learn and gensim."""
 
+import os
+import subprocess
+import tempfile
 import time
 import warnings
+from pathlib import Path
 
 import numpy as np
-from gensim.matutils import Sparse2Corpus
-from gensim.models import LsiModel
-from scipy.sparse import csc_matrix
+from scipy.sparse import save_npz
 from sklearn.decomposition import FastICA, TruncatedSVD
 from sklearn.feature_extraction.text import TfidfTransformer
-from threadpoolctl import threadpool_limits
 
 from benchmarks.corpora import bag_of_words
 from benchmarks.timing import ratio, table, timed
@@ -27,6 +28,14 @@ def median_seconds(work, batches):
     return float(np.median([timed(lambda batch=batch: work(batch))[0] for batch in batches]))
 
 
+def gensim_update(weighted, themes):
+    """gensim has no build for Python 3.14, so it runs in the interpreter that GENSIM_PYTHON names."""
+    with tempfile.TemporaryDirectory() as folder:
+        save_npz(path := Path(folder, "weighted.npz"), weighted)
+        command = [os.environ["GENSIM_PYTHON"], "-m", "benchmarks.plain_scripts", "updates", path, str(themes)]
+        return float(subprocess.check_output(command))
+
+
 def run(data):
     warnings.simplefilter("ignore")
     counts = bag_of_words(data, "latimes").counts
@@ -40,12 +49,7 @@ def run(data):
     for themes in (6, 20, 50):
         peer_fit = median_seconds(lambda k: scikit_learn_themes(counts, k), [themes] * 3)
         fit = median_seconds(lambda k: IndependentTopicAnalysis(k, random_state=0).fit(counts), [themes] * 3)
-        peer = LsiModel(
-            Sparse2Corpus(csc_matrix(weighted[:5000].T)), themes, {term: term for term in range(counts.shape[1])}
-        )
-        peer_update = median_seconds(
-            peer.add_documents, [Sparse2Corpus(csc_matrix(weighted[rows].T)) for rows in batches]
-        )
+        peer_update = gensim_update(weighted, themes)
         update = median_seconds(
             IndependentTopicAnalysis(themes, random_state=0).fit(counts[:5000]).partial_fit,
             [counts[rows] for rows in batches],
@@ -55,10 +59,10 @@ def run(data):
                 themes,
                 1e3 * peer_fit,
                 1e3 * fit,
-                ratio(peer_fit / fit, 2),
+                ratio(peer_fit / fit),
                 1e3 * peer_update,
                 1e3 * update,
-                ratio(peer_update / update, 20),
+                ratio(peer_update / update),
             )
         )
     yield (
@@ -72,9 +76,3 @@ def run(data):
         seconds = median_seconds(model.partial_fit, [counts[rows] for rows in batches])
         rows.append((history, 1e3 * seconds, sum(getattr(value, "nbytes", 0) for value in vars(model).values()) / 1e6))
     yield "themes-history", table("Documents so far|Update of 100 (ms)|Model (MB)", rows)
-
-    square, block = np.ones((2000, 2000), np.float32), np.ones(2**27, np.float32)
-    with threadpool_limits(1):
-        arithmetic = 2 * 2000**3 / timed(lambda: square @ square, 3)[0] / 1e9
-    memory = 2 * block.nbytes / timed(lambda: np.negative(block, out=block), 3)[0] / 1e9
-    yield "limits", f"One core multiplies float32 matrices at {arithmetic:.0f} GFLOP/s, and streams {memory:.0f} GB/s."

@@ -14,6 +14,7 @@ import psutil
 
 DOCS = Path(__file__).parents[1] / "docs"
 TOPICTRAIL = [sys.executable, "-m", "topictrail"]
+PLAIN = [sys.executable, "-m", "benchmarks.plain_scripts"]
 
 
 def timed(work, repeats=1):
@@ -47,21 +48,25 @@ def table(header, rows):
     return "\n".join("| " + " | ".join(map(cell, line)) + " |" for line in lines)
 
 
-def ratio(value, target=None, at_most=False):
-    text = f"{value:.0f}x" if value >= 20 else f"{value:.1f}x" if value >= 2 else f"{value:.2f}x"
-    if target is None:
-        return text
-    met = value <= target if at_most else value >= target
-    return f"{text} (target {'at most ' * at_most}{target}x{'' if met else ', **missed**'})"
+def ratio(value):
+    return f"{value:.0f}x" if value >= 100 else f"{value:.1f}x" if value >= 2 else f"{value:.2f}x"
+
+
+def interval(value, low, high):
+    return f"{value:.3f} ({low:.3f} to {high:.3f})"
+
+
+def size_of(folder):
+    """In GB, counting a file with several links once."""
+    files = (path.stat() for path in folder.rglob("*") if path.is_file())
+    return sum({status.st_ino: status.st_size for status in files}.values()) / 1e9
 
 
 def hardware():
     described = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
     name = next(iter(re.findall(r"model name\s*: (.*)", described)), platform.processor())
     vectors = "AVX-512" if "avx512f" in described else "AVX2" if "avx2" in described else platform.machine()
-    libraries = ", ".join(
-        f"{name} {version(name)}" for name in ("numba", "polars", "tomotopy", "gensim", "scikit-learn")
-    )
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("numba", "polars", "tomotopy", "scikit-learn"))
     return (
         f"{os.cpu_count()} cores of an {name} ({vectors}), {psutil.virtual_memory().total / 2**30:.0f} "
         f"GB; Python {platform.python_version()}, {libraries}."

@@ -1,6 +1,12 @@
 """Real traffic at scale: the GA4 shop's page views as nginx logs, repeated under new addresses."""
 
+import tempfile
+from pathlib import Path
+
 import polars as pl
+
+from benchmarks.commands import shop_commands
+from benchmarks.whole_runs import first_run
 
 COPIES, ITEMS = 40, 80_000
 PURCHASE_URL = r"^/ordercompleted\.html\?order=(?P<order>[\w-]+)"
@@ -10,6 +16,13 @@ _AGENTS = [
     "Mozilla/5.0 (iPhone; CPU iPhone OS 14_2 like Mac OS X) AppleWebKit/605.1.15 Mobile/15E148 Safari/604.1",
     "Mozilla/5.0 (X11; Linux x86_64; rv:84.0) Gecko/20100101 Firefox/84.0",
 ]
+
+
+def run(data):
+    with tempfile.TemporaryDirectory() as temporary:
+        write_traffic(data, folder := Path(temporary))
+        yield "traffic", first_run(folder, *OPTIONS)[1]
+        yield "large-commands", shop_commands(folder / "workspace", folder / "logs", folder)
 
 
 def write_traffic(data, folder, copies=COPIES):
