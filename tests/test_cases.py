@@ -7,7 +7,8 @@ import pytest
 from benchmarks.preparation import prepare
 from support import ROOT, at, invoke
 from topictrail import InputError, open_release
-from topictrail.settings import ShopSettings, read_config
+from topictrail.cli.config import read_config
+from topictrail.settings import ShopSettings
 
 CASES = ROOT / "tests/cases"
 COMPLETE = {"purchase_url": "^/checkout/complete"}

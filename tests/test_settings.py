@@ -4,8 +4,9 @@ import pytest
 
 from support import invoke, write
 from topictrail import InputError, open_release, track_intents
+from topictrail.cli.config import read_config
 from topictrail.flows import shop as flow
-from topictrail.settings import ShopSettings, read_config
+from topictrail.settings import ShopSettings
 from topictrail.workspace.folder import Workspace
 
 

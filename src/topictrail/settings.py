@@ -3,7 +3,6 @@
 import codecs
 import json
 import re
-import tomllib
 from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -14,7 +13,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from topictrail.errors import InputError
-from topictrail.locations import is_url, located
+from topictrail.locations import located
 
 EventKind = Literal["view", "search", "cart", "checkout", "purchase", "refund"]
 OrderStatus = Literal["paid", "failed", "cancelled", "voided", "unpaid", "test", "refunded"]
@@ -330,29 +329,6 @@ def shown(value: JsonValue) -> str:
 
 def describe_changes(before: Settings, after: Settings) -> list[str]:
     return [f"{change}, kept for later runs" for change in after.changes_from(before)]
-
-
-def read_config(path: Path | None, kind: type[Settings]) -> Changes:
-    """Return the settings that a TOML file names. Paths in it are relative to the file."""
-    if path is None:
-        return {}
-    try:
-        changes = {name.replace("-", "_"): value for name, value in tomllib.loads(path.read_text("utf-8-sig")).items()}
-        kind().updated(changes)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check --config.") from None
-    except ValueError as error:
-        raise InputError(f"{path}: not valid TOML ({error}). A pattern with a backslash needs single quotes.") from None
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-
-    def relative(name: str) -> str | Path:
-        return name if is_url(name) else path.resolve().parent / Path(name).expanduser()
-
-    changes |= {name: relative(changes[name]) for name in ("catalogue", "publish") if changes.get(name)}
-    if not is_blank(changes.get("orders")):
-        changes["orders"] = list(map(relative, _listed(changes["orders"])))
-    return changes
 
 
 def describe_problem(error: ValidationError) -> str:

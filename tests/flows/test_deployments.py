@@ -10,8 +10,9 @@ import pytest
 from servers import background, free_ports
 from support import ROOT, documents, invoke, wait_for, write
 from topictrail import open_release, simulator, track_intents
+from topictrail.cli.config import read_config
 from topictrail.flows.deployments import scheduled_inputs
-from topictrail.settings import DocumentSettings, ShopSettings, read_config
+from topictrail.settings import DocumentSettings, ShopSettings
 from topictrail.workspace.folder import Schedule, Workspace
 
 

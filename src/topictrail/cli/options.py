@@ -6,18 +6,9 @@ from typing import Annotated, Any, get_origin
 
 from cyclopts import Group, Parameter
 
+from topictrail.cli.config import read_config
 from topictrail.errors import InputError
-from topictrail.settings import (
-    ADVANCED,
-    Changes,
-    DocumentSettings,
-    Settings,
-    ShopSettings,
-    in_order,
-    is_blank,
-    read_config,
-    shown,
-)
+from topictrail.settings import ADVANCED, Changes, DocumentSettings, Settings, ShopSettings, in_order, is_blank, shown
 
 DEFAULT_WORKSPACE = Path("topictrail-workspace")
 WorkspaceOption = Annotated[

@@ -1,5 +1,6 @@
 """A shop's own table of which item or URL is in which category."""
 
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -90,7 +91,7 @@ class Catalogue:
     def __init__(self, table: pl.DataFrame) -> None:
         table = table.drop_nulls("category")
         items = table.filter(pl.col("item") != "")
-        self.items = _by_key(map_distinct(items["item"], str.casefold, pl.String), items["category"])
+        self.items = _by_key(map_distinct(items["item"], _folded, pl.String), items["category"])
         urls = table.filter(pl.col("url") != "").unique("url", keep="first", maintain_order=True)
         urls = urls.select(
             "url", "category", plain=plain_urls(urls["url"]), is_regex=pl.col("url").str.contains(_REGEX)
@@ -116,7 +117,7 @@ class Catalogue:
         plain = plain_urls(urls.gather(missing))
         # Shopify and WooCommerce write a variant's name as "Product - Variant".
         names = items.gather(missing), aliases.gather(missing), aliases.gather(missing).str.extract(r"(?s)^(.*) - ")
-        by_item = (_looked_up(map_distinct(name, str.casefold, pl.String), self.items) for name in names)
+        by_item = (_looked_up(map_distinct(name, _folded, pl.String), self.items) for name in names)
         # Polars' engine takes linear time, whatever the pattern and the URL.
         by_pattern = (
             pl.when(pl.lit(plain).str.contains(pattern)).then(pl.lit(name)) for pattern, name in self.patterns
@@ -158,8 +159,13 @@ def plain_urls(urls: pl.Series) -> pl.Series:
 
 def _decoded(urls: pl.Series) -> pl.Series:
     parts = urls.str.extract_all(r"[^/?&]+|[/?&]+").to_frame("part").with_row_index().explode("part")
-    parts = parts.with_columns(map_distinct(parts["part"], lambda part: unquote(part).casefold(), pl.String))
+    parts = parts.with_columns(map_distinct(parts["part"], lambda part: _folded(unquote(part)), pl.String))
     return parts.group_by("index", maintain_order=True).agg(pl.col("part").str.join(""))["part"]
+
+
+def _folded(text: str) -> str:
+    """A Mac may save an accent apart from its letter."""
+    return unicodedata.normalize("NFC", text).casefold()
 
 
 def _by_key(keys: pl.Series, categories: pl.Series) -> pl.DataFrame:
