@@ -48,7 +48,7 @@ def _tune_allocators() -> None:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1 + (os.cpu_count() or 1) // 4)
     # Blocks and arrays are used again, rather than given back to the system and faulted in afresh.
     ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-    ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+    ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
 
 def main() -> None:

@@ -24,7 +24,7 @@ def inspect(
     json: bool = False,
     to: Path | None = None,
     dropped: Path | None = None,
-    workspace: Path | None = None,
+    workspace: Annotated[Path | None, Parameter(name=["--workspace", "-w"])] = None,
     config: ConfigOption = None,
     settings: ShopFlags = None,
 ) -> None:
