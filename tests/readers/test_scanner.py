@@ -51,7 +51,7 @@ def test_texts_come_back_from_ranges(values):
 @given(st.lists(st.text(min_size=1, max_size=300), min_size=1), st.binary(min_size=1, max_size=32))
 def test_pseudonyms_and_hashes_are_those_that_workspaces_already_hold(values, key):
     expected = [hashlib.blake2s(text.encode(), key=key, digest_size=8).hexdigest() for text in values]
-    assert keyed_digests(pl.Series(values), key).to_list() == expected
+    assert keyed_digests(pl.Series(values), key, 8).to_list() == expected
     assert stable_hash(pl.Series(values)).to_list() == [xxh3_64_intdigest(text.encode()) for text in values]
 
 

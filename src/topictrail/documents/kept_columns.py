@@ -9,8 +9,7 @@ from topictrail.documents.fitted import DocumentThemesRecord
 from topictrail.readers.documents import KEPT
 from topictrail.workspace.cache import TaskResult
 from topictrail.workspace.files import read
-
-OWN_COLUMNS = ("document", "theme", "weight", "time")
+from topictrail.workspace.release import OWN_COLUMNS
 
 
 def add_kept_columns(out: Path, corpus: TaskResult[CorpusRecord], fit: TaskResult[DocumentThemesRecord]) -> None:

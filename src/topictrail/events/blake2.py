@@ -7,7 +7,7 @@ from topictrail.models.compiling import in_place_kernel, kernel
 from topictrail.readers.ranges import Ranges, as_bytes
 
 Word = np.uint32
-_DIGEST_BYTES, _BLOCK_BYTES = 8, 64
+_BLOCK_BYTES = 64
 _START = np.array(
     [0x6A09E667, 0xBB67AE85, 0x3C6EF372, 0xA54FF53A, 0x510E527F, 0x9B05688C, 0x1F83D9AB, 0x5BE0CD19], np.uint32
 )
@@ -20,20 +20,20 @@ _SIGMA = np.array([[int(digit, 16) for digit in order] for order in _ROUNDS], np
 _HEX = as_bytes(b"0123456789abcdef")
 
 
-def keyed_digests(texts: pl.Series, key: bytes) -> pl.Series:
-    """Return the digests, in 16 hex digits, of texts that are neither null nor empty. The key has 1 to 32 bytes."""
+def keyed_digests(texts: pl.Series, key: bytes, size: int) -> pl.Series:
+    """Return hex digests of `size` bytes, of texts that are neither null nor empty. The key has 1 to 32 bytes."""
     start = _START.copy()
-    start[0] ^= 0x01010000 | len(key) << 8 | _DIGEST_BYTES
-    digests = _digests(*Ranges.of(texts), start, np.frombuffer(key.ljust(_BLOCK_BYTES, b"\0"), "<u4"))
+    start[0] ^= 0x01010000 | len(key) << 8 | size
+    digests = _digests(*Ranges.of(texts), start, np.frombuffer(key.ljust(_BLOCK_BYTES, b"\0"), "<u4"), size)
     digits = np.stack([_HEX[digests >> 4], _HEX[digests & 15]], axis=2)
-    return pl.Series(digits.reshape(-1, 2 * _DIGEST_BYTES).view("S16").ravel()).cast(pl.String)
+    return pl.Series(digits.reshape(-1, 2 * size).view(f"S{2 * size}").ravel()).cast(pl.String)
 
 
 @kernel
 def _digests(
-    content: np.ndarray, starts: np.ndarray, stops: np.ndarray, start: np.ndarray, key: np.ndarray
+    content: np.ndarray, starts: np.ndarray, stops: np.ndarray, start: np.ndarray, key: np.ndarray, length: int
 ) -> np.ndarray:
-    digests = np.empty((len(starts), _DIGEST_BYTES), np.uint8)
+    digests = np.empty((len(starts), length), np.uint8)
     keyed, state, work, words = start.copy(), start.copy(), np.empty(16, np.uint32), key.copy()
     _compress(keyed, work, words, _BLOCK_BYTES, False)
     block = words.view(np.uint8)
@@ -46,7 +46,7 @@ def _digests(
             for at in range(size):
                 block[at] = content[np.uint64(first + at)]
             _compress(state, work, words, _BLOCK_BYTES + first + size - starts[text], first + size == stops[text])
-        for at in range(_DIGEST_BYTES):
+        for at in range(length):
             digests[text, at] = state[at >> 2] >> 8 * (at & 3)
     return digests
 

@@ -34,6 +34,7 @@ STAND_INS = (
 PSEUDONYM = "^[0-9a-f]{16}$"
 """Some cookies and user ids look the same."""
 GA_PREFIX = r"^GA\d\.\d+(?:-\d+)?\.(\d+\.\d+)$"
+GA_ID, GA_STARTS = r"^\d+\.\d+$", ("", "GA1.1.", "GA1.2.", "GA1.3.", "GA1.4.")
 _MOST_DEVICES = 20
 _AT_ONCE = timedelta(minutes=10)
 
@@ -55,8 +56,8 @@ def as_exported(id: str) -> str:
 def spellings(ids: Iterable[str]) -> list[str]:
     """Return the ids, and each of GA4's both as it is exported and as the `_ga` cookie holds it."""
     ids = list(ids)
-    bare = [own for text in ids if re.fullmatch(r"\d+\.\d+", own := as_exported(text))]
-    return list(dict.fromkeys([*ids, *bare, *(f"GA1.{depth}.{own}" for own in bare for depth in range(1, 5))]))
+    bare = [own for text in ids if re.fullmatch(GA_ID, own := as_exported(text))]
+    return list(dict.fromkeys([*ids, *(start + own for start in GA_STARTS for own in bare)]))
 
 
 def without_stand_ins(rows: pl.DataFrame) -> pl.DataFrame:
@@ -111,7 +112,7 @@ def with_pseudonyms(requests: pl.DataFrame, key: bytes) -> pl.DataFrame:
     requests = _without_shared(requests.with_columns(client=requests["address"] + agents), "device", pl.col("client"))
     has_cookie = requests["device"].is_not_null()
     clients = requests["client"].set(has_cookie & ~requests["shows_cookie_first"], None)
-    hashed = on_distinct(clients, lambda distinct: keyed_digests(distinct, key))
+    hashed = on_distinct(clients, lambda distinct: keyed_digests(distinct, key, 8))
     requests = requests.with_columns(
         has_cookie=has_cookie, pseudonym=hashed, device=requests["device"].fill_null(hashed)
     )

@@ -7,11 +7,10 @@ import numpy as np
 import polars as pl
 from scipy.special import stdtr
 
-from topictrail.documents.kept_columns import OWN_COLUMNS
 from topictrail.report.wording import counted, percent, quantity
 from topictrail.topics.significance import FALSE_ALARMS, Counts, p_values
 from topictrail.topics.trends import CLEAR_CHANGE
-from topictrail.workspace.release import Release
+from topictrail.workspace.release import OWN_COLUMNS, Release
 
 _BREAKDOWN = pl.Schema(
     {"column": pl.String, "value": pl.String, "theme": pl.Int32, "documents": pl.UInt32, "share": pl.Float64}

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from topictrail.events.identity import PSEUDONYM, spellings
+from topictrail.events.blake2 import keyed_digests
+from topictrail.events.identity import GA_ID, GA_PREFIX, GA_STARTS, PSEUDONYM, spellings
+from topictrail.readers.distinct import where_matching
 from topictrail.shop.filed_orders import comparable
 from topictrail.shop.logins import SECONDS_TO_GET_A_COOKIE
 from topictrail.workspace.batches import Tables, kept_rows, without_rows
-from topictrail.workspace.folder import ForgottenIds, Workspace
+from topictrail.workspace.folder import MARK_BYTES, ForgottenIds, Workspace
 
 DEVICE = "device:"
 _PREFIXES = {"visitors": "", "devices": DEVICE, "orders": "order:", "requests": "request:"}
@@ -31,14 +33,16 @@ class Traces:
 
     def recognise(self, tables: Tables, forgotten: ForgottenIds) -> None:
         """Add the ids in a batch that have been forgotten."""
-        ids = spellings(_distinct(tables, "visitor", "device"))
-        self.visitors |= set(spellings(forgotten.among(ids)))
-        self.devices |= set(forgotten.among(ids, DEVICE))
-        written = pl.Series(_distinct(tables, "order_id", "other_id"), dtype=pl.String)
-        self.add_orders(forgotten.among([*written, *_comparable(written)], _PREFIXES["orders"]))
+        ids = _distinct(tables, "visitor", "device")
+        bare = where_matching(ids, GA_PREFIX, lambda some: some.str.replace(GA_PREFIX, "$1"))
+        ids = pl.concat([ids, *(start + bare.filter(bare.str.contains(GA_ID)) for start in GA_STARTS)])
+        self.visitors |= set(spellings(forgotten_among(ids, forgotten)))
+        self.devices |= forgotten_among(ids, forgotten, DEVICE)
+        written = _distinct(tables, "order_id", "other_id")
+        self.add_orders(forgotten_among(pl.concat([written, _comparable(written)]), forgotten, _PREFIXES["orders"]))
         if "events" in tables:
-            weak = tables["events"].filter(pl.col("visitor").str.contains(PSEUDONYM))
-            self.requests |= set(forgotten.among(weak.select(_request("visitor")).to_series().unique(), "request:"))
+            weak = tables["events"].filter(pl.col("visitor").str.contains(PSEUDONYM)).select(_request("visitor"))
+            self.requests |= forgotten_among(weak.to_series().unique(), forgotten, _PREFIXES["requests"])
 
     def follow(self, tables: Tables) -> None:
         """Add the devices, cookies, first requests and filed orders that a batch shows to be theirs too."""
@@ -104,9 +108,15 @@ def without_forgotten(tables: Tables, workspace: Workspace) -> tuple[Tables, lis
     return traces.without(tables), sorted(traces.marks(forgotten) - recognised)
 
 
-def _distinct(tables: Tables, *columns: str) -> list[str]:
+def forgotten_among(ids: pl.Series, forgotten: ForgottenIds, prefix: str = "") -> set[str]:
+    """Return what `forgotten.among` does, for a column of millions."""
+    marks = keyed_digests(prefix + ids, forgotten.key, MARK_BYTES)
+    return set(ids.filter(marks.is_in(_listed(set(forgotten.fingerprints)))))
+
+
+def _distinct(tables: Tables, *columns: str) -> pl.Series:
     found = (table[name].drop_nulls().unique() for table in tables.values() for name in columns if name in table)
-    return [text for values in found for text in values.to_list()]
+    return pl.concat([pl.Series(dtype=pl.String), *found])
 
 
 def _comparable(ids: pl.Series) -> pl.Series:

@@ -9,10 +9,11 @@ import polars as pl
 from topictrail.events.activities import as_activities, category_activity, split_pages
 from topictrail.events.identity import stable_hash
 from topictrail.events.schema import EVENTS, PAGES
+from topictrail.models.threads import in_parallel
 from topictrail.readers.distinct import positions
 from topictrail.settings import ShopSettings
 from topictrail.shop.catalogue import Catalogue
-from topictrail.shop.erasure import Traces
+from topictrail.shop.erasure import Traces, forgotten_among
 from topictrail.shop.funnel import funnel_tables
 from topictrail.shop.pages import Pages
 from topictrail.shop.themes import without_visitors
@@ -39,7 +40,7 @@ def find_visitors(workspace: Workspace) -> Erased:
     events = scan_as(EVENTS, workspace.store.glob("*/events.parquet"))
     logins = events.select("visitor", "device").drop_nulls().unique().collect()
     for scores in _whole_tables(workspace, "scores"):  # An old release may outlast the rows that it was made from.
-        people.visitors |= set(forgotten.among(scores["visitor"]))
+        people.visitors |= forgotten_among(scores["visitor"], forgotten)
     visitors = people.visitors | people.devices - set(logins["visitor"])
     theirs = pl.col("visitor").is_in(list(visitors))
     # Two people's orders may have the same id.
@@ -47,7 +48,7 @@ def find_visitors(workspace: Workspace) -> Erased:
     for orders in _whole_tables(workspace, "orders", "dropped_orders"):
         people.add_orders(set(orders.filter(theirs)["order"].drop_nulls()) - others)
     in_use = {batch.key for source in workspace.releases()[-1].state.store.sources for batch in source.batches}
-    rows = {batch.name: int(people.in_rows(read_batch(batch)).sum()) for batch in batches}
+    rows = dict(in_parallel(lambda batch: (batch.name, int(people.in_rows(read_batch(batch)).sum())), batches))
     return Erased(
         people,
         visitors,

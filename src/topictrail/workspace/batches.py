@@ -10,7 +10,7 @@ from topictrail.workspace.atomic import new_folder
 from topictrail.workspace.cache import hash_of
 from topictrail.workspace.clock import count_days
 from topictrail.workspace.damage import damaged_file
-from topictrail.workspace.files import read, scan, write
+from topictrail.workspace.files import scan, write
 from topictrail.workspace.store import Batch, Member, OptionalTable, Role, Store, Tallies
 
 EVENTS_IN_A_ROW_GROUP = 20_000
@@ -55,7 +55,8 @@ def in_members(rows: pl.LazyFrame, name: str, members: list[Member]) -> pl.LazyF
 
 
 def read_batch(path: Path) -> Tables:
-    return {file.stem: read(file) for file in path.glob("*.parquet")}
+    files = list(path.glob("*.parquet"))
+    return dict(zip((file.stem for file in files), pl.collect_all(map(scan, files)), strict=True))
 
 
 def kept_rows(tables: Tables) -> pl.DataFrame:

@@ -33,6 +33,7 @@ from topictrail.workspace.records import FORMAT, Record, check_format
 from topictrail.workspace.release import Release
 
 _SECONDS_TO_AWAIT_A_MIGRATION = 600
+MARK_BYTES = 16
 _SCHEDULE_LOCK = "schedule.lock"
 _OWN_NAMES = ("store", "cache", "releases", "latest", "settings.json")
 
@@ -74,7 +75,9 @@ class ForgottenIds:
 
     def marks(self, ids: Iterable[str], prefix: str = "") -> list[str]:
         """Return the keyed hash that forgotten.json holds in place of each id."""
-        return [hashlib.blake2s((prefix + text).encode(), key=self.key, digest_size=16).hexdigest() for text in ids]
+        return [
+            hashlib.blake2s((prefix + text).encode(), key=self.key, digest_size=MARK_BYTES).hexdigest() for text in ids
+        ]
 
     def among(self, ids: Iterable[str], prefix: str = "") -> list[str]:
         known, ids = set(self.fingerprints), list(ids) if self.fingerprints else []

@@ -37,6 +37,8 @@ ModelName = Literal[
 DOCUMENT_STORE: tuple[ModelName, ...] = ("corpus", "term-counts")
 """What a collection has read. Like a shop's store, it outlasts a rollback."""
 TOPIC_MODELS: dict[Topic, ModelName] = {"intent": "intents", "theme": "themes"}
+OWN_COLUMNS = ("document", "theme", "weight", "time")
+"""Those of a collection's `document_themes`. Any other is the user's."""
 _PAGES = ("summary.json", "artifacts.json", "report.html")
 
 
