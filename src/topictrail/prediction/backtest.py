@@ -143,9 +143,8 @@ class _Test:
                 wanted[name, "top-3 accuracy"] = metrics.accuracy(hits.sum(axis=1) > 0, future.headline)
             if earlier:
                 wanted[name, A_VISIT_EARLIER] = metrics.accuracy(hits[:, 0], ~future.headline)
-        figures, winner, gains = compare(
-            "category", wanted, "top-1 accuracy" if orders else A_VISIT_EARLIER, future, self.settings.seed
-        )
+        decisive, tie_breaker = "top-1 accuracy" if orders else A_VISIT_EARLIER, A_VISIT_EARLIER if earlier else None
+        figures, winner, gains = compare("category", wanted, decisive, future, self.settings.seed, tie_breaker)
         return Comparison(OutcomeTest(winner=winner, orders=orders, earlier_orders=earlier, gains=gains), figures)
 
     def _buyers(self, closed: Examples, classifier: Classifier) -> dict[str, Buyers]:

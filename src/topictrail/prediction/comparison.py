@@ -28,9 +28,17 @@ class Comparison(NamedTuple):
 
 
 def compare(
-    outcome: Outcome, wanted: dict[tuple[str, str], metrics.Metric], decisive: str, future: Examples, seed: int
+    outcome: Outcome,
+    wanted: dict[tuple[str, str], metrics.Metric],
+    decisive: str,
+    future: Examples,
+    seed: int,
+    tie_breaker: str | None = None,
 ) -> tuple[pl.DataFrame, str, dict[str, Gain]]:
-    """Return the figures by method and measure, the winner by the `decisive` one, and the gains by measure."""
+    """Return the figures by method and measure, the winner by the `decisive` one, and the gains by measure.
+
+    A lead that could be chance yields to the method that is clearly best by the `tie_breaker`.
+    """
 
     def best(methods: Iterable[str], measure: str) -> str:
         return max(methods, key=lambda method: wanted[method, measure](future.weight))
@@ -40,6 +48,10 @@ def compare(
 
     methods, measures = (list(dict.fromkeys(names)) for names in zip(*wanted, strict=True))
     winner, simple = best(methods, decisive), [method for method in methods if method not in (FULL, NO_INTENTS)]
+    if tie_breaker and (other := best(methods, tie_breaker)) != winner:
+        leads = [difference(winner, other, decisive), difference(other, winner, tie_breaker)]
+        own, others = metrics.with_intervals(leads, future.weight, future.visitor, seed)[:, 1]
+        winner = other if own <= 0 < others else winner
     rivals = {measure: best(simple, measure) for measure in measures}
     gains = [difference(FULL if winner in simple else winner, rival, measure) for measure, rival in rivals.items()]
     listed = wanted | {("gain from intents", decisive): difference(FULL, NO_INTENTS, decisive)}

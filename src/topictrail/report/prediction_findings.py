@@ -134,7 +134,7 @@ class PredictionFindings:
         if test.winner.startswith(_OURS):
             other = f"{shown(simple)} for the best simple method ({_plainly(gain.rival)})"
         else:
-            other = f"{shown(full)} for topictrail's own model, in place of which a simple method is used"
+            other = f"{shown(full)} for topictrail's own model, which is not the one in use"
         is_tested = test.winner.startswith(_OURS) or test.winner == gain.rival
         return shown(served), f", against {other}.{_verdict(gain) if is_tested else ''}"
 
