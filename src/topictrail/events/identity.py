@@ -34,7 +34,9 @@ STAND_INS = (
 PSEUDONYM = "^[0-9a-f]{16}$"
 """Some cookies and user ids look the same."""
 GA_PREFIX = r"^GA\d\.\d+(?:-\d+)?\.(\d+\.\d+)$"
-GA_ID, GA_STARTS = r"^\d+\.\d+$", ("", "GA1.1.", "GA1.2.", "GA1.3.", "GA1.4.")
+GA_ID = r"^\d+\.\d+$"
+GA_STARTS = ("", "GA1.1.", "GA1.2.", "GA1.3.", "GA1.4.")
+"""What may stand before one: nothing in an export, and the rest in the `_ga` cookie."""
 _MOST_DEVICES = 20
 _AT_ONCE = timedelta(minutes=10)
 

@@ -43,15 +43,10 @@ def _views(content: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.nda
     """Return Arrow's string views: a length and then a short text itself, or a long one's prefix, buffer and offset."""
     views = np.zeros((len(starts), _VIEW_BYTES), np.uint8)
     words = views.view(np.int32)
-    for row in range(len(starts)):
-        start, length = np.uint64(starts[row]), stops[row] - starts[row] if starts[row] >= 0 else 0
-        words[row, 0] = length
+    for row, start in enumerate(starts):
+        length = words[row, 0] = stops[row] - start if start >= 0 else 0
         if length > _INLINE_BYTES:
-            words[row, 3] = start
-            for offset in range(_PREFIX_BYTES):
-                views[row, 4 + offset] = content[start + np.uint64(offset)]
-        else:
-            for offset in range(_INLINE_BYTES):
-                if offset < length:  # The compiler unrolls a loop of fixed length.
-                    views[row, 4 + offset] = content[start + np.uint64(offset)]
+            words[row, 3], length = start, _PREFIX_BYTES
+        for offset in range(length):
+            views[row, 4 + offset] = content[np.uint64(start + offset)]
     return views

@@ -35,7 +35,8 @@ class Traces:
         """Add the ids in a batch that have been forgotten."""
         ids = _distinct(tables, "visitor", "device")
         bare = where_matching(ids, GA_PREFIX, lambda some: some.str.replace(GA_PREFIX, "$1"))
-        ids = pl.concat([ids, *(start + bare.filter(bare.str.contains(GA_ID)) for start in GA_STARTS)])
+        ga_ids = bare.filter(bare.str.contains(GA_ID))
+        ids = pl.concat([ids, *(start + ga_ids for start in GA_STARTS)])
         self.visitors |= set(spellings(forgotten_among(ids, forgotten)))
         self.devices |= forgotten_among(ids, forgotten, DEVICE)
         written = _distinct(tables, "order_id", "other_id")
