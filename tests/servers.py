@@ -11,10 +11,12 @@ import sys
 import tempfile
 import threading
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
 import pytest
+from prefect.client.base import PrefectHttpxSyncClient
 
 from support import wait_for
 
@@ -52,6 +54,12 @@ def succeeds(attempt, *errors):
         attempt()
         return True
     return False
+
+
+@cache
+def api(server):
+    """A client that raises for a refusal, and asks again after a 503, which Prefect sends while SQLite is busy."""
+    return PrefectHttpxSyncClient(base_url=server, timeout=30)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from servers import background, free_ports
+from servers import api, background, free_ports
 from support import ROOT, documents, invoke, wait_for, write
 from topictrail import open_release, simulator, track_intents
 from topictrail.cli.config import read_config
@@ -22,11 +22,11 @@ def python(*arguments, **options):
 
 def runs(server, deployment, *states):
     chosen = {"deployments": {"name": {"any_": [deployment]}}, "flow_runs": {"state": {"type": {"any_": states}}}}
-    return httpx.post(f"{server}/flow_runs/filter", json=chosen).json()
+    return api(server).post("/flow_runs/filter", json=chosen).json()
 
 
 def task_states(server, run):
-    found = httpx.post(f"{server}/task_runs/filter", json={"flow_runs": {"id": {"any_": [run["id"]]}}}).json()
+    found = api(server).post("/task_runs/filter", json={"flow_runs": {"id": {"any_": [run["id"]]}}}).json()
     return [task["state_type"] for task in found]
 
 
@@ -44,13 +44,20 @@ def served(server, tmp_path_factory):
     with python(
         "topictrail", "schedule", *arguments, "--documents", "reviews.csv", "--documents-cron", "* * * * *", cwd=folder
     ):
-        yield folder, wait_for(lambda: httpx.get(f"{server}/deployments/name/track-intents/shop").json().get("id"))
+        named = {"deployments": {"name": {"any_": ["shop"]}}}
+        (deployment,) = wait_for(lambda: api(server).post("/deployments/filter", json=named).json())
+        yield folder, deployment["id"]
 
 
 def test_with_no_shell_one_mends_a_wrong_pattern_changes_settings_and_reads_the_report(server, served, browser):
     (folder, deployment), site = served, server.removesuffix("/api")
     with browser(viewport={"width": 1366, "height": 768}) as page:
         page.route(lambda url: not url.startswith("http://127.0.0.1:"), lambda route: route.abort())
+
+        def submitted():
+            with page.expect_response("**/create_flow_run") as answer:
+                page.get_by_role("button", name="Submit").click()
+            return answer.value.status != 503  # The form does not ask again by itself.
 
         def run(ending, **fields):
             """Submit the form, and open the run's summary."""
@@ -60,7 +67,7 @@ def test_with_no_shell_one_mends_a_wrong_pattern_changes_settings_and_reads_the_
             page.wait_for_load_state("networkidle")
             for name, value in fields.items():
                 page.get_by_label(f"{name.replace('_', ' ')} (Optional)").first.fill(value)
-            page.get_by_role("button", name="Submit").click()
+            wait_for(submitted)
             page.wait_for_url("**tab=Runs")
             (ended,) = wait_for(lambda: runs(server, "shop", ending), 180)
             page.goto(f"{site}/v2/runs/flow-run/{ended['id']}")
@@ -86,15 +93,11 @@ def test_the_schedule_keeps_its_config_in_the_workspace_and_never_undoes_a_corre
     folder, deployment = served
 
     def settings_after(**parameters):
-        started = (
-            httpx.post(f"{server}/deployments/{deployment}/create_flow_run", json={"parameters": parameters})
-            .raise_for_status()
-            .json()
-        )
+        started = api(server).post(f"/deployments/{deployment}/create_flow_run", json={"parameters": parameters}).json()
         wait_for(lambda: started["id"] in [run["id"] for run in runs(server, "shop", "COMPLETED")], 180)
         return Workspace.at(folder / "shop").published().state.settings
 
-    assert httpx.get(f"{server}/deployments/{deployment}").json()["parameters"]["settings"] == {}
+    assert api(server).get(f"/deployments/{deployment}").json()["parameters"]["settings"] == {}
     corrected = settings_after(settings={"cart_url": "^/cart/add", "intents": 5, "purchase_url": "^/checkout/complete"})
     assert (corrected.session_gap_minutes, corrected.cart_url, corrected.intents) == (20, "^/cart/add", 5)
     release = open_release(folder / "shop").number
@@ -129,7 +132,7 @@ def test_the_example_configs_are_valid(name, kind):
 
 def test_workspaces_of_one_name_stay_apart_and_a_stopped_schedule_is_paused(server, tmp_path):
     def deployments():
-        found = httpx.post(f"{server}/deployments/filter", json={"deployments": {"name": {"like_": "b-b"}}}).json()
+        found = api(server).post("/deployments/filter", json={"deployments": {"name": {"like_": "b-b"}}}).json()
         return {
             Path(each["parameters"]["workspace"]).parent.name: each for each in found if each["parameters"]["inputs"]
         }

@@ -3,11 +3,11 @@
 import os
 import shutil
 
-import httpx
 import polars as pl
 import pytest
 
 import topictrail
+from servers import api
 from support import command, everything_in, line, same_tables, wait_for, write
 from topictrail import InputError, open_release, simulator, track_intents
 from topictrail.flows import shop as flow
@@ -34,7 +34,7 @@ def task_states(server, inputs, workspace, **settings):
     def finished():
         tasks = [
             task
-            for task in httpx.post(f"{server}/task_runs/filter", json=chosen).json()
+            for task in api(server).post("/task_runs/filter", json=chosen).json()
             if task["state_type"] == "COMPLETED"
         ]
         by_state = sorted(tasks, key=lambda task: task["state_name"] != "Cached")

@@ -5,9 +5,9 @@ import os
 import subprocess
 import sys
 
-import httpx
 from prefect import flow
 
+from servers import api
 from support import documents
 from topictrail import open_release, track_intents, track_themes
 from topictrail.report.wording import markdown
@@ -27,14 +27,18 @@ asyncio.run(nightly())
 
 
 def latest_runs(server, count):
-    return httpx.post(
-        f"{server}/flow_runs/filter",
-        json={
-            "sort": "START_TIME_DESC",
-            "limit": count,
-            "flow_runs": {"start_time": {"is_null_": False}, "name": {"like_": "mine"}},
-        },
-    ).json()
+    return (
+        api(server)
+        .post(
+            "/flow_runs/filter",
+            json={
+                "sort": "START_TIME_DESC",
+                "limit": count,
+                "flow_runs": {"start_time": {"is_null_": False}, "name": {"like_": "mine"}},
+            },
+        )
+        .json()
+    )
 
 
 def test_frames_of_events_orders_and_a_catalogue_run_as_a_subflow(server, events, tmp_path):
@@ -79,16 +83,16 @@ def test_artifacts_are_keyed_by_workspace_and_a_killed_run_is_closed(server, tmp
     for country in ("de", "fr"):
         track_themes(texts, workspace := tmp_path / country / "mine")
         (run,) = latest_runs(server, 1)
-        made = httpx.post(f"{server}/artifacts/filter", json={"flow_runs": {"id": {"any_": [run["id"]]}}}).json()
+        made = api(server).post("/artifacts/filter", json={"flow_runs": {"id": {"any_": [run["id"]]}}}).json()
         keys.append({each["key"]: each for each in made})
     assert not keys[0].keys() & keys[1].keys()
     (tasks,) = (json.loads(each["data"]) for key, each in keys[1].items() if key.startswith("tasks-"))
     places = [row["place and key"] for row in tasks if row["size"]]
     assert (len(places), all((workspace / place).is_dir() for place in places)) == (4, True)
 
-    httpx.post(f"{server}/flow_runs/{run['id']}/set_state", json={"state": {"type": "RUNNING"}, "force": True})
+    api(server).post(f"/flow_runs/{run['id']}/set_state", json={"state": {"type": "RUNNING"}, "force": True})
     assert track_themes(texts, workspace).number == open_release(workspace).number == 1
-    assert httpx.get(f"{server}/flow_runs/{run['id']}").json()["state_type"] == "CRASHED"
+    assert api(server).get(f"/flow_runs/{run['id']}").json()["state_type"] == "CRASHED"
 
 
 def test_users_text_stays_text_in_markdown():

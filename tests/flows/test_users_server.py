@@ -12,7 +12,7 @@ import httpx
 import pytest
 from prefect.blocks.notifications import CustomWebhookNotificationBlock
 
-from servers import PASSWORD, background, free_ports, succeeds
+from servers import PASSWORD, api, background, free_ports, succeeds
 from support import ROOT, command, documents, wait_for
 from topictrail import InputError, open_release, track_themes
 
@@ -49,16 +49,14 @@ def own_server(tmp_path):
         "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "2",
         "PREFECT_WORKER_QUERY_SECONDS": "1",
     }
-    with (
-        background(sys.executable, "-m", "prefect", "server", "start", "--no-ui", "--port", port, env=environment),
-        httpx.Client(base_url=environment["PREFECT_API_URL"], auth=("shop", PASSWORD), timeout=30) as api,
-    ):
-        wait_for(lambda: succeeds(lambda: api.get("/health").raise_for_status(), httpx.HTTPError))
-        yield api, environment
+    with background(sys.executable, "-m", "prefect", "server", "start", "--no-ui", "--port", port, env=environment):
+        client = api(f"http://{login}@127.0.0.1:{port}/api")
+        wait_for(lambda: succeeds(lambda: client.get("/health"), httpx.HTTPError))
+        yield client, environment
 
 
 def test_a_worker_runs_the_deployments_and_a_dead_feed_is_heard_of(own_server, webhook, tmp_path):
-    (api, environment), (address, heard) = own_server, webhook
+    (client, environment), (address, heard) = own_server, webhook
     options = {"env": environment, "cwd": tmp_path}
     (tmp_path / "documents").mkdir()
     documents("tents", 30).vstack(documents("stoves", 30)).write_csv(tmp_path / "documents/1.csv")
@@ -68,32 +66,32 @@ def test_a_worker_runs_the_deployments_and_a_dead_feed_is_heard_of(own_server, w
     ):
         refused = command("themes", "documents", cwd=tmp_path, env=environment | {"PREFECT_API_AUTH_STRING": "shop:no"})
         assert "refused a request (401)" in refused.stderr
-        kind = api.get("/block_types/slug/custom-webhook").json()["id"]
-        (schema, *_) = api.post(
+        kind = client.get("/block_types/slug/custom-webhook").json()["id"]
+        (schema, *_) = client.post(
             "/block_schemas/filter", json={"block_schemas": {"block_type_id": {"any_": [kind]}}}
         ).json()
         hook = {"name": "team", "url": address, "json_data": {"subject": "{{subject}}", "body": "{{body}}"}}
         block = {"name": "team", "data": hook, "block_type_id": kind, "block_schema_id": schema["id"]}
-        api.post("/block_documents/", json=block).raise_for_status()
-        wait_for(lambda: api.get("/work_pools/topictrail").is_success)
+        client.post("/block_documents/", json=block)
+        wait_for(lambda: succeeds(lambda: client.get("/work_pools/topictrail"), httpx.HTTPStatusError))
         deploying = ["--no-prompt", "deploy", "--all", "--prefect-file", ROOT / "deployments/prefect.yaml"]
         subprocess.run([sys.executable, "-m", "prefect", *deploying], check=True, capture_output=True, **options)
-        deployment = api.get("/deployments/name/track-themes/nightly").json()["id"]
+        deployment = client.get("/deployments/name/track-themes/nightly").json()["id"]
 
         def ended(state):
             chosen = {
                 "deployments": {"id": {"any_": [deployment]}},
                 "flow_runs": {"state": {"type": {"any_": [state]}}},
             }
-            return api.post("/flow_runs/filter", json=chosen).json()
+            return client.post("/flow_runs/filter", json=chosen).json()
 
         settings = {"notify": "team", "themes": 2, "stale_after_days": 1e-6}
-        api.post(f"/deployments/{deployment}/create_flow_run", json={"parameters": {"settings": settings}})
+        client.post(f"/deployments/{deployment}/create_flow_run", json={"parameters": {"settings": settings}})
         wait_for(lambda: ended("COMPLETED"))
         assert (open_release(tmp_path / "themes").summary["documents"], heard) == (60, [])
         soon = datetime.now(UTC) + timedelta(seconds=5)
         once = {"rrule": f"DTSTART:{soon:%Y%m%dT%H%M%SZ}\nRRULE:FREQ=DAILY;COUNT=1"}
-        api.post(f"/deployments/{deployment}/schedules", json=[{"schedule": once, "active": True}]).raise_for_status()
+        client.post(f"/deployments/{deployment}/schedules", json=[{"schedule": once, "active": True}])
         (failed,) = wait_for(lambda: ended("FAILED"))
     assert "documents has brought nothing new since" in failed["state"]["message"]
     assert [(each["subject"], "raise `stale_after_days`" in each["body"]) for each in heard] == [

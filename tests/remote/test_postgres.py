@@ -1,12 +1,11 @@
 """Input from a real PostgreSQL server, and copies to it."""
 
-import httpx
 import polars as pl
 import psycopg
 import pytest
 from prefect.blocks.system import Secret
 
-from servers import PASSWORD, Relay, postgres_server
+from servers import PASSWORD, Relay, api, postgres_server
 from support import documents, everything_in, invoke
 from topictrail import InputError, open_release, track_intents, track_themes
 from topictrail.flows.documents import track_themes as themes_flow
@@ -126,7 +125,7 @@ def test_a_password_is_never_kept_or_shown(database, server, tmp_path, monkeypat
         themes_flow([], workspace, {"publish": typed})
     assert PASSWORD.encode() not in everything_in(workspace)
     for kind, order in (("flow_runs", "START_TIME_DESC"), ("logs", "TIMESTAMP_DESC"), ("artifacts", "CREATED_DESC")):
-        shown = httpx.post(f"{server}/{kind}/filter", json={"sort": order}).raise_for_status().text
+        shown = api(server).post(f"/{kind}/filter", json={"sort": order}).text
         assert (url in shown or "password" in shown, PASSWORD in shown) == (True, False), kind
 
 
