@@ -1,5 +1,7 @@
 """Products of sparse documents with dense, lane-padded matrices, on all cores."""
 
+from itertools import product
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -7,8 +9,7 @@ from topictrail.models.compiling import in_place_kernel, kernel
 from topictrail.models.threads import in_parallel, spans
 from topictrail.models.vectors import LANES, broadcast, load, store, zero_rows
 
-_PAIRS_IN_A_SHARE = 2_000_000
-_MOST_SHARES = 8
+_PANEL = 4 * LANES
 _DAMPED = (1 + np.log(np.arange(64).clip(1))).astype(np.float32)
 
 
@@ -37,18 +38,22 @@ def add_transpose_matmul(documents: csr_array, scores: np.ndarray, directions: n
 
 
 def gram_matmul(documents: csr_array, directions: np.ndarray) -> np.ndarray:
-    """`documents.T @ documents @ directions`, without holding a score for every document."""
+    """`documents.T @ documents @ directions`, without holding a score for every document.
 
-    def share(rows: slice) -> np.ndarray:
-        result = zero_rows(*directions.shape)
-        _gather_and_scatter(*_rows_of(documents, rows), directions, zero_rows(1, directions.shape[1]), result)
-        return result
+    It takes a panel of columns at a time, so that a document's scores stay in registers and common terms in the cache.
+    """
+    result, halves = zero_rows(*directions.shape), spans(documents.shape[0], -(-documents.shape[0] // 2))
 
-    shares = min(2 + documents.nnz // _PAIRS_IN_A_SHARE // 2 * 2, _MOST_SHARES)
-    first, *others = in_parallel(share, spans(documents.shape[0], -(-documents.shape[0] // shares)))
-    for other in others:
-        first += other
-    return first
+    def share(part: tuple[slice, slice]) -> np.ndarray:
+        own, (panel, image) = directions[:, part[0]], (zero_rows(len(directions), _PANEL) for _ in range(2))
+        panel[:, : own.shape[1]] = own
+        _gather_and_scatter(*_rows_of(documents, part[1]), panel, image)
+        return image[:, : own.shape[1]]
+
+    parts = list(product(spans(directions.shape[1], _PANEL), halves))
+    for (columns, _), image in zip(parts, in_parallel(share, parts), strict=True):
+        result[:, columns] += image
+    return result
 
 
 def _rows_of(documents: csr_array, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -88,18 +93,21 @@ def _scatter_rows(
 
 @in_place_kernel
 def _gather_and_scatter(
-    starts: np.ndarray,
-    terms: np.ndarray,
-    values: np.ndarray,
-    directions: np.ndarray,
-    score: np.ndarray,
-    result: np.ndarray,
+    starts: np.ndarray, terms: np.ndarray, values: np.ndarray, panel: np.ndarray, image: np.ndarray
 ) -> None:
     for row in range(len(starts) - 1):
-        for column in range(0, score.shape[1], LANES):
-            store(score, 0, column, broadcast(0))
-        _gather_rows(starts[row : row + 2], terms, values, directions, score)
-        _scatter_rows(starts[row : row + 2], terms, values, score, result)
+        pairs = range(np.uint32(starts[row]), np.uint32(starts[row + 1]))
+        first = second = third = fourth = broadcast(0)
+        for pair in pairs:
+            term, value = terms[pair], broadcast(values[pair])
+            first, second = first + value * load(panel, term, 0), second + value * load(panel, term, LANES)
+            third, fourth = third + value * load(panel, term, 2 * LANES), fourth + value * load(panel, term, 3 * LANES)
+        for pair in pairs:
+            term, value = terms[pair], broadcast(values[pair])
+            store(image, term, 0, load(image, term, 0) + value * first)
+            store(image, term, LANES, load(image, term, LANES) + value * second)
+            store(image, term, 2 * LANES, load(image, term, 2 * LANES) + value * third)
+            store(image, term, 3 * LANES, load(image, term, 3 * LANES) + value * fourth)
 
 
 @kernel
