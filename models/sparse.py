@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_array
 
+from topictrail.models.compiling import kernel
+
 
 def expand_ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
     """Concatenate `range(start, stop)` for each pair."""
@@ -17,10 +19,23 @@ def evenly(rows: np.ndarray, most: int) -> np.ndarray:
 
 def move_columns(matrix: csr_array, targets: np.ndarray, width: int) -> csr_array:
     """Move each column to its position in `targets`, or drop it for -1. Entries keep their order within a row."""
-    columns = targets.astype(np.int32)[matrix.indices]
-    kept = columns >= 0
-    starts = (matrix.indptr - np.flatnonzero(~kept).searchsorted(matrix.indptr)).astype(np.int32)
-    return csr_array((matrix.data[kept], columns[kept], starts), (matrix.shape[0], width))
+    moved = _moved(matrix.indptr, matrix.indices, matrix.data, targets.astype(np.int32))
+    return csr_array(moved, (matrix.shape[0], width))
+
+
+@kernel
+def _moved(
+    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, targets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    kept_values, kept_columns = np.empty_like(values), np.empty(len(columns), np.int32)
+    kept_starts, filled = np.zeros(len(starts), np.int32), 0
+    for row in range(len(starts) - 1):
+        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            column = targets[np.uint64(columns[at])]
+            kept_values[np.uint64(filled)], kept_columns[np.uint64(filled)] = values[at], column
+            filled += column >= 0
+        kept_starts[row + 1] = filled
+    return kept_values[:filled], kept_columns[:filled], kept_starts
 
 
 def non_empty(matrix: csr_array) -> np.ndarray:

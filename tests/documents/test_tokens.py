@@ -1,19 +1,25 @@
-import numpy as np
+from collections import Counter
+
 import polars as pl
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from topictrail.documents.tokens import Tokeniser, split_texts
+from topictrail.documents import tokens
+from topictrail.documents.tokens import Tokeniser
 from topictrail.settings import TokenSettings
 
 
-@given(st.lists(st.text("ab é東\n\t", max_size=30), min_size=1, max_size=12))
+@given(st.lists(st.text("ab é東\n\t", max_size=60), max_size=12))
+@example([])
 @example([""])
-def test_texts_are_split_as_python_splits_them(texts):
-    distinct, numbers, lengths = split_texts(pl.Series(texts))
-    chunks = [distinct.gather(own).to_list() for own in np.split(numbers, lengths.cumsum()[:-1])]
-    assert [list(filter(None, own)) for own in chunks] == [text.split() for text in texts]
+@example(["", " ", "\n", "", "a", "a", "a" * 40, "a" * 41])
+def test_words_are_counted_as_python_counts_them(texts):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tokens, "_TEXTS_AT_ONCE", 4)
+        counts, words = tokens.count_words(pl.Series(texts, dtype=pl.String), str.split)
+    found = [{word: count for word, count in zip(words, row, strict=True) if count} for row in counts.toarray()]
+    assert found == [Counter(text.split()) for text in texts]
 
 
 @pytest.mark.parametrize(

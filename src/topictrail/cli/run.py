@@ -135,7 +135,9 @@ def schedule(
 def _launch(
     kind: type[WorkspaceSettings], inputs: tuple[str, ...], workspace: Path, changes: Changes, **options: Any
 ) -> None:
-    from topictrail.cli.summary import describe_run
     from topictrail.flows.launching import launch
 
-    say("\n".join(describe_run(launch(kind, inputs, workspace, changes, **options))))
+    outcome = launch(kind, inputs, workspace, changes, **options)
+    from topictrail.cli.summary import describe_run  # Not sooner, or it would delay the start of Prefect's server.
+
+    say("\n".join(describe_run(outcome)))

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
-from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
+from xxhash import xxh3_64_hexdigest
 
 from topictrail.documents.replacements import refuse_unrelated, sample_of_replacements
 from topictrail.errors import InputError
+from topictrail.events.identity import stable_hash
 from topictrail.readers.documents import KEPT, SCHEMA, document_rows
 from topictrail.readers.paths import signature, still_there
 from topictrail.readers.remote import Location
@@ -156,12 +157,8 @@ def read_documents(
     )
 
 
-def digests_of(texts: pl.Series) -> pl.Series:
-    return pl.Series("digest", [*map(xxh3_64_intdigest, texts.cast(pl.Binary).to_list())], pl.UInt64)
-
-
 def _with_digests(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.with_columns(digests_of(rows["text"]))
+    return rows.with_columns(digest=stable_hash(rows["text"]))
 
 
 def _write_kept_columns(out: Path, rows: pl.DataFrame, previous: Path | None, names: list[str]) -> None:

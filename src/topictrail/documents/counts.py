@@ -97,4 +97,6 @@ def _new_boilerplate(corpus: Path, done: int, tokeniser: Tokeniser) -> list[str]
 
 
 def _rules() -> str:
-    return logic_hash(*(f"documents/{name}.py" for name in ("cleaning", "boilerplate", "languages", "tokens")))
+    return logic_hash(
+        *(f"documents/{name}.py" for name in ("cleaning", "boilerplate", "chunks", "languages", "tokens"))
+    )

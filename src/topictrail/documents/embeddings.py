@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from topictrail.documents.corpus import CorpusRecord, digests_of
+from topictrail.documents.corpus import CorpusRecord
 from topictrail.documents.counts import CountsRecord, cleaned_stretches, read_boilerplate
 from topictrail.documents.encoder import encoder
+from topictrail.events.identity import stable_hash
 from topictrail.readers.distinct import factorise
 from topictrail.workspace.atomic import link
 from topictrail.workspace.cache import TaskResult, hash_of, report_progress
@@ -41,7 +42,8 @@ def embed_documents(
             link(path, out / path.name)
     known = _digests(stored)
     for name, texts, _ in cleaned_stretches(corpus.path, done, boilerplate):
-        digests, vectors = digests_of(texts), np.zeros((len(texts), encoder(model).dimensions), np.float16)
+        digests = stable_hash(texts).alias("digest")
+        vectors = np.zeros((len(texts), encoder(model).dimensions), np.float16)
         found = digests.to_frame().with_row_index().join(known, on="digest").unique("index")
         for (path,), rows in found.partition_by("path", as_dict=True).items():
             vectors[rows["index"].to_numpy()] = np.load(path)["vectors"][rows["place"].to_numpy()]

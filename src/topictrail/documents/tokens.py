@@ -1,4 +1,4 @@
-"""From texts to their chunks between white space, from chunks to words, and from words to terms."""
+"""From texts to words, and from words to terms."""
 
 import re
 import unicodedata
@@ -9,13 +9,15 @@ import numpy as np
 import polars as pl
 import regex
 import Stemmer
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
+from topictrail.documents.chunks import Chunks
 from topictrail.documents.languages import dropped_words, languages_of, usual_languages
 from topictrail.errors import InputError
 from topictrail.models.incidence import Incidence
 from topictrail.models.ita.products import tf_idf
 from topictrail.models.sparse import document_frequencies, move_columns
+from topictrail.models.threads import in_parallel, spans
 from topictrail.readers.distinct import factorise, positions
 from topictrail.settings import TokenSettings
 
@@ -24,6 +26,7 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3
 _HIRAGANA = re.compile("[\u3040-\u309f]{1,2}")
 _KATAKANA = re.compile("([\u30a1-\u30fa\u30fc]{2,})")
 _LONGEST = 40
+_TEXTS_AT_ONCE = 8192
 _NUMBERS = "0123456789.,-/$%"
 _PUNCTUATION = '.,;:!?()<>"'
 
@@ -36,9 +39,8 @@ class Tokeniser:
 
     def count(self, texts: pl.Series, is_bag: bool = False, learning: bool = False) -> tuple[csr_array, pl.Series]:
         """Return (texts, terms) counts, and the terms in order. When `learning`, add to the usual languages."""
-        chunks, numbers, lengths = split_texts(texts)
-        by_chunk, distinct = word_matrix(chunks.to_list(), str.split if is_bag else words)
-        counts, found, named = by_chunk.sums(numbers, lengths), distinct.to_list(), self.settings.languages
+        counts, distinct = count_words(texts, str.split if is_bag else words)
+        found, named = distinct.to_list(), self.settings.languages
         if learning and not is_bag:
             self.languages = named or list(dict.fromkeys(self.languages + usual_languages(counts, found))) or ["en"]
         own = np.full(len(texts), "") if is_bag else languages_of(counts, found, named, self.languages)
@@ -89,18 +91,6 @@ def weighted(counts: csr_array, collection: csr_array) -> csr_array:
     return tf_idf(counts, idf.astype(np.float32), damped=True)
 
 
-def split_texts(texts: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
-    """Cut texts at white space. Returns the distinct chunks, each text's chunks in turn, and how many each text has.
-
-    A text repeats its chunks many times over, so the slower rules for words are applied to the distinct ones alone.
-    """
-    chunk = pl.Categorical(pl.Categories.random())
-    spaced = pl.col("text").str.replace_many([chr(code) for code in range(32)], [" "])
-    split = texts.to_frame("text").lazy().select(spaced.str.split(" ").cast(pl.List(chunk))).collect()["text"]
-    distinct, numbers = factorise(split.explode())
-    return distinct, numbers.to_numpy(), split.list.len().to_numpy()
-
-
 def words(chunk: str) -> list[str]:
     """Return the words of a text, in lower case, without bare numbers."""
     bare = chunk.strip(_PUNCTUATION)
@@ -116,11 +106,20 @@ def words(chunk: str) -> list[str]:
     return [max(word.split("'"), key=len) if "'" in word and not word.endswith("n't") else word for word in found]
 
 
-def word_matrix(chunks: list[str], split: Callable[[str], Iterable[str]]) -> tuple[Incidence, pl.Series]:
-    """Return (chunks, words) ones, with a word as often as its chunk has it; and the words."""
-    split_up = pl.Series([" ".join(split(chunk)) for chunk in chunks], dtype=pl.String).str.split(" ")
-    found, codes = factorise(split_up.explode())
-    return Incidence.of(np.r_[0, split_up.list.len().to_numpy().cumsum()], codes.to_numpy(), len(found)), found
+def count_words(texts: pl.Series, split: Callable[[str], Iterable[str]]) -> tuple[csr_array, pl.Series]:
+    """Return (texts, words) counts, and the words that `split` finds in the texts' chunks."""
+    parts = in_parallel(Chunks.of, [texts[rows] for rows in spans(len(texts), _TEXTS_AT_ONCE)] or [texts])
+    chunks, codes = factorise(pl.concat(part.distinct for part in parts))
+    split_up = pl.Series([" ".join(split(chunk)) for chunk in chunks.to_list()], dtype=pl.String).str.split(" ")
+    found, words_of = factorise(split_up.explode())
+    by_chunk = Incidence.of(np.r_[0, split_up.list.len().to_numpy().cumsum()], words_of.to_numpy(), len(found))
+
+    def count(part: tuple[Chunks, np.ndarray]) -> csr_array:
+        own, places = part
+        return Incidence.of(*by_chunk.rows(places), len(found)).sums(own.numbers, own.lengths)
+
+    places = np.split(codes.to_numpy(), np.cumsum([len(part.distinct) for part in parts[:-1]], dtype=int))
+    return vstack(in_parallel(count, zip(parts, places, strict=True)), format="csr"), found
 
 
 def _segment(run: str) -> Iterable[str]:

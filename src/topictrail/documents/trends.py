@@ -9,6 +9,8 @@ from scipy.sparse import csc_array, hstack
 
 from topictrail.documents.collection import Collection, Stored, with_excerpts
 from topictrail.documents.fitted import DocumentThemesRecord
+from topictrail.models.incidence import Incidence
+from topictrail.models.threads import in_parallel
 from topictrail.readers.times import microseconds
 from topictrail.topics.significance import Counts
 from topictrail.topics.trends import TRENDS, Periods, clearest, compare, one_hot, subjects
@@ -40,17 +42,19 @@ def find_trends(out: Path, stored: Stored, fit: TaskResult[DocumentThemesRecord]
     day = labels["time"].dt.epoch("d").fill_null(np.iinfo(np.int32).max).to_numpy()
     table, examples = pl.DataFrame(schema=_TRENDS), []
     if fit.record.as_of and (periods := _periods(day, microseconds(fit.record.as_of) // 86_400_000_000)):
-        themes, words = one_hot(labels["theme"], fit.record.ids), collection.counts.sign()
+        words = collection.counts
         tested = pl.concat(
             [
                 subjects("theme", fit.record.ids, fit.record.names),
                 subjects("term", [None] * len(collection.terms), collection.terms.to_list()),
             ]
         ).with_row_index("column")
-        has, sides = hstack([themes, words], format="csr", dtype=np.float32), []
+        held = hstack([one_hot(labels["theme"], fit.record.ids), words], format="csr", dtype=np.float32)
+        has, sides = Incidence.of(held.indptr, held.indices, len(tested)), []
         for side in zip(*periods, strict=True):
             within = np.array([np.isin(day, days) for days in side], np.float64)
-            counts = Counts.independent((within @ has).ravel(), within.sum(axis=1).repeat(len(tested)))
+            hits = np.concatenate(in_parallel(has.totals, within))
+            counts = Counts.independent(hits, within.sum(axis=1).repeat(len(tested)))
             sides.append((counts, (within @ np.diff(words.indptr) / within.sum(axis=1)).repeat(len(tested))))
         (before, length_before), (after, length_after) = sides
         tests = compare(tested, periods, before, after).with_columns(
@@ -64,9 +68,8 @@ def find_trends(out: Path, stored: Stored, fit: TaskResult[DocumentThemesRecord]
         found = clearest(tests.filter((pl.col("kind") == "theme") | is_own))
         table = found.rename({"hits": "documents"}).select(_TRENDS.names()).cast(_TRENDS)
         shown = found.filter(pl.int_range(pl.len()).over("kind", pl.col("after") > pl.col("before")) < _WITH_EXAMPLES)
-        density = collection.counts / np.sqrt(np.maximum(collection.counts.sum(axis=1), 1))[:, None]
-        strengths = hstack([themes * labels["weight"].fill_null(0).to_numpy()[:, None], density], format="csr")
-        examples = _examples(shown, csc_array(strengths[:, shown["column"].to_numpy()]), day, labels)
+        scales = labels.select("id", "row", theme=pl.col("weight").fill_null(0), term=words.sum(axis=1).clip(1) ** -0.5)
+        examples = _examples(shown, csc_array(held[:, shown["column"].to_numpy()]), day, scales)
     table.write_parquet(out / "trends.parquet")
     quoted = with_excerpts(pl.DataFrame(examples, _EXAMPLE, orient="row"), stored.corpus.path).drop("row")
     quoted = quoted.unique(["kind", "id", "term", "text"], keep="first", maintain_order=True)
@@ -87,14 +90,18 @@ def _periods(day: np.ndarray, today: int) -> Periods:
     return list(periods.values())
 
 
-def _examples(trends: pl.DataFrame, strengths: csc_array, day: np.ndarray, documents: pl.DataFrame) -> list[tuple]:
-    """Pick the documents that have the most of each theme or term, from the period in which it was commoner."""
+def _examples(trends: pl.DataFrame, held: csc_array, day: np.ndarray, documents: pl.DataFrame) -> list[tuple]:
+    """Pick the documents that have the most of each theme or term, from the period in which it was commoner.
+
+    What each document has `held` is scaled by its `theme` or its `term` column.
+    """
     examples = []
     for column, trend in enumerate(trends.to_dicts()):
         first, last = ("start", "end") if trend["after"] > trend["before"] else ("before_start", "before_end")
-        own = strengths[:, [column]]
+        own = held[:, [column]]
         is_within = (trend[first] <= day[own.indices]) & (day[own.indices] <= trend[last])
-        best = own.indices[is_within][np.argsort(-own.data[is_within], kind="stable")[: 3 * _EXAMPLES]]
+        strengths = own.data * documents[trend["kind"]].to_numpy()[own.indices]
+        best = own.indices[is_within][np.argsort(-strengths[is_within], kind="stable")[: 3 * _EXAMPLES]]
         subject = trend["kind"], trend["id"], trend["name"] if trend["kind"] == "term" else None
         examples += [(*subject, *document) for document in documents[best].select("id", "row").rows()]
     return examples
