@@ -5,7 +5,7 @@ import re
 
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from xxhash import xxh3_64_intdigest
 
@@ -49,6 +49,7 @@ def test_texts_come_back_from_ranges(values):
 
 
 @given(st.lists(st.text(min_size=1, max_size=300), min_size=1), st.binary(min_size=1, max_size=32))
+@example(["x" * (number * 37 % 200 + 1) for number in range(200)], b"k" * 32)
 def test_pseudonyms_and_hashes_are_those_that_workspaces_already_hold(values, key):
     expected = [hashlib.blake2s(text.encode(), key=key, digest_size=8).hexdigest() for text in values]
     assert keyed_digests(pl.Series(values), key, 8).to_list() == expected
