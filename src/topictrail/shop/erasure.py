@@ -28,6 +28,10 @@ class Traces:
     requests: set[str] = field(default_factory=set)
     """A pseudonym and ten minutes, in which one of them had no cookie yet. Others may share the pseudonym."""
 
+    def update(self, other: Traces) -> None:
+        for kind in _PREFIXES:
+            getattr(self, kind).update(getattr(other, kind))
+
     def marks(self, forgotten: ForgottenIds) -> set[str]:
         return {mark for kind, prefix in _PREFIXES.items() for mark in forgotten.marks(getattr(self, kind), prefix)}
 

@@ -1,6 +1,7 @@
 """Find forgotten visitors in a shop's workspace, and erase them from its store and its releases."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from topictrail.workspace.atomic import replacing
 from topictrail.workspace.batches import Tables, read_batch, revised_batch
 from topictrail.workspace.damage import is_whole
 from topictrail.workspace.files import read, rewrite, scan, scan_as
-from topictrail.workspace.folder import Workspace
+from topictrail.workspace.folder import ForgottenIds, Workspace
 from topictrail.workspace.release import Release
 from topictrail.workspace.store import Batch
 from topictrail.workspace.summary import Sales
@@ -31,11 +32,10 @@ from topictrail.workspace.summary import Sales
 def find_visitors(workspace: Workspace) -> Erased:
     """Find all that is stored of forgotten visitors. Batches are deleted last, so this holds after a kill too."""
     forgotten, people, batches = workspace.forgotten(), Traces(), sorted(workspace.store.iterdir())
-    for batch in batches:
-        people.recognise(tables := read_batch(batch), forgotten)
-        people.follow(tables)
+    for traces in in_parallel(partial(_traces_in, forgotten), batches):
+        people.update(traces)
     # A login in one batch names a device whose cookie first shows in another.
-    for cookies in 2 * sorted(workspace.store.glob("*/new_cookies.parquet")):
+    for cookies in 3 * sorted(workspace.store.glob("*/new_cookies.parquet")):
         people.follow({"new_cookies": read(cookies)})
     events = scan_as(EVENTS, workspace.store.glob("*/events.parquet"))
     logins = events.select("visitor", "device").drop_nulls().unique().collect()
@@ -83,6 +83,13 @@ def erase_visitors(workspace: Workspace, erased: Erased) -> None:
         release.state.replace(store=store).save(release.path / "state.json")
         if not release.damaged_file():
             _recount(release)
+
+
+def _traces_in(forgotten: ForgottenIds, batch: Path) -> Traces:
+    traces, tables = Traces(), read_batch(batch)
+    traces.recognise(tables, forgotten)
+    traces.follow(tables)
+    return traces
 
 
 def _whole_tables(workspace: Workspace, *names: str) -> Iterator[pl.DataFrame]:
