@@ -74,6 +74,14 @@ def test_ids_are_kept_and_a_repeated_document_never_counts_twice(add):
     assert replaced.summary["rows"] == {"read": 85, "kept": 83, "dropped": {"repeated": 1, "replaced": 1}}
 
 
+def test_a_row_of_totals_is_no_document(add):
+    rows = [("total", "tent peg", "2026-03-03"), ("Totals:", "80", "n/a days"), ("Grand Total", "", "")]
+    last = pl.DataFrame(rows, ["id", "text", "time"], orient="row")
+    release = add(documents("tents", 40, time="2026-03-01"), documents("stoves", 40, time="2026-03-02"), last, themes=2)
+    assert release.summary["rows"] == {"read": 83, "kept": 81, "dropped": {"unparsed": 2}}
+    assert theme_of(release, "total") == theme_of(release, "tents")
+
+
 def test_touching_an_old_file_does_not_undo_a_replacement(add, tmp_path):
     first = add(documents("tents", 20), documents("stoves", 20), themes=2)
     add(pl.DataFrame({"id": ["tents-7"], "text": ["kettle flame"]}))

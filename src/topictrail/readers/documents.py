@@ -13,7 +13,7 @@ from topictrail.errors import InputError
 from topictrail.readers.files import chunks, decoded, whole
 from topictrail.readers.remote import Location, on_disk
 from topictrail.readers.tables.columns import DOCUMENTS, Layout, simplified
-from topictrail.readers.tables.rows import refuse_rounded
+from topictrail.readers.tables.rows import TOTAL, refuse_rounded
 from topictrail.readers.tables.table import open_table
 from topictrail.readers.times import TIME
 from topictrail.settings import DocumentTableSettings
@@ -80,13 +80,18 @@ def _table(path: Path, settings: DocumentTableSettings) -> Iterator[pl.DataFrame
     with_times = table.time_reader(settings)
     for batch in table.batches():
         refuse_rounded(table, batch)
-        timed = with_times(batch)
+        timed = with_times(batch := _without_totals(batch))
         if "time" in batch:
             wrong = batch.filter(batch["time"].is_not_null() & timed["time"].is_null(), pl.col("dropped").is_null())
             for line, written in wrong.select("line", "time").head(1).rows():
                 raise InputError(f"{path}, line {line}: {str(written)[:40]!r} is not a time. Correct it, or blank it.")
         # A blank clears a stored value, which a table without the column leaves alone.
         yield _checked(timed.with_columns(pl.selectors.starts_with(KEPT).fill_null(""), table=pl.lit(str(path))))
+
+
+def _without_totals(rows: pl.DataFrame) -> pl.DataFrame:
+    is_total = pl.col("id").str.contains(rf"{TOTAL}s?:?$") & ~pl.col("text").fill_null("").str.contains(r"\p{L}")
+    return rows.with_columns(pl.coalesce("dropped", pl.when(is_total).then(pl.lit("unparsed"))))
 
 
 def _bag_of_words(path: Path, name: str, settings: DocumentTableSettings) -> pl.DataFrame:

@@ -21,6 +21,8 @@ _USUAL_NAMES = {
     "purchase": "purchase buy order transaction transaction_item order_completed purchased",
     "refund": "refund order_refunded order_cancelled order_canceled",
 }
+TOTAL = r"(?i)^(?:grand |sub)?(?:total|sum)"
+"""How a spreadsheet's row of totals starts."""
 _OF_SALES = {*AMOUNTS, "order_status", "cancelled_at", "is_test", "payment_method", "currency"}
 _ROUNDED_BY_A_SPREADSHEET = r"^\d[.,]\d{1,6}E\+\d\d$"
 
@@ -59,7 +61,7 @@ def order_rows(table: Table, settings: ReadSettings) -> Iterator[pl.DataFrame]:
         batch = with_all_fields(batch, optional)
         # Some exports name an order only on its first line.
         says_whose = pl.coalesce("order_id", "user", "device").is_not_null()
-        goes_on = ~says_whose & ~pl.coalesce("item", "category").str.contains(r"(?i)^(?:grand |sub)?(?:total|sum)")
+        goes_on = ~says_whose & ~pl.coalesce("item", "category").str.contains(TOTAL)
         batch = batch.with_columns(pl.when(goes_on).then(pl.col("order_id").forward_fill()).otherwise("order_id"))
         batch = unpacked(batch) if "products" in batch else batch
         unusable = pl.col("order_id").is_null() & (pl.coalesce("user", "device").is_null() | pl.col("time").is_null())
