@@ -9,6 +9,7 @@ import threading
 from datetime import UTC, datetime, timedelta
 
 import httpx
+import psutil
 import pytest
 from prefect.blocks.notifications import CustomWebhookNotificationBlock
 
@@ -55,7 +56,13 @@ def own_server(tmp_path):
         yield client, environment
 
 
-def test_a_worker_runs_the_deployments_and_a_dead_feed_is_heard_of(own_server, webhook, tmp_path):
+def engine_of(run, worker):
+    """The process that runs a flow, which is the one that would run out of memory."""
+    engines = (child for child in psutil.Process(worker.pid).children(True) if "prefect.engine" in child.cmdline())
+    return next(engine for engine in engines if engine.environ()["PREFECT__FLOW_RUN_ID"] == run)
+
+
+def test_a_worker_runs_the_deployments_and_a_dead_feed_and_a_crash_are_heard_of(own_server, webhook, tmp_path):
     (client, environment), (address, heard) = own_server, webhook
     options = {"env": environment, "cwd": tmp_path}
     (tmp_path / "documents").mkdir()
@@ -63,7 +70,7 @@ def test_a_worker_runs_the_deployments_and_a_dead_feed_is_heard_of(own_server, w
 
     with background(
         sys.executable, "-m", "prefect", "worker", "start", "--type", "process", "--pool", "topictrail", **options
-    ):
+    ) as worker:
         refused = command("themes", "documents", cwd=tmp_path, env=environment | {"PREFECT_API_AUTH_STRING": "shop:no"})
         assert "refused a request (401)" in refused.stderr
         kind = client.get("/block_types/slug/custom-webhook").json()["id"]
@@ -93,10 +100,14 @@ def test_a_worker_runs_the_deployments_and_a_dead_feed_is_heard_of(own_server, w
         once = {"rrule": f"DTSTART:{soon:%Y%m%dT%H%M%SZ}\nRRULE:FREQ=DAILY;COUNT=1"}
         client.post(f"/deployments/{deployment}/schedules", json=[{"schedule": once, "active": True}])
         (failed,) = wait_for(lambda: ended("FAILED"))
+
+        doomed = client.post(f"/deployments/{deployment}/create_flow_run", json={}).json()["id"]
+        wait_for(lambda: succeeds(lambda: engine_of(doomed, worker).kill(), StopIteration, psutil.Error))
+        wait_for(lambda: ended("CRASHED") and heard[1:])
     assert "documents has brought nothing new since" in failed["state"]["message"]
-    assert [(each["subject"], "raise `stale_after_days`" in each["body"]) for each in heard] == [
-        ("topictrail: themes failed", True)
-    ]
+    assert [each["subject"] for each in heard] == ["topictrail: themes failed"] * 2
+    assert "raise `stale_after_days`" in heard[0]["body"]
+    assert heard[1]["body"].startswith("The run crashed")
 
 
 def test_refits_and_new_themes_are_told_with_no_live_link(add, webhook, tmp_path):
