@@ -31,7 +31,8 @@ def load_block(setting: str, name: str, method: str) -> Any:
         wanted = "Secret" if method == "get" else "notification"
         raise InputError(
             f"`{setting}`: this Prefect server has {len(blocks) or 'no'} {wanted} blocks named {name!r}. Make one "
-            "on its Blocks page, and give its type and name, such as slack-webhook/data-team or secret/warehouse."
+            "on its Blocks page, which `topictrail schedule` serves if you leave this setting out. Then give its type "
+            "and name, such as slack-webhook/data-team or secret/warehouse."
         )
     return blocks[0]
 

@@ -15,7 +15,7 @@ from topictrail.errors import InputError
 from topictrail.locations import without_password
 from topictrail.settings import Changes
 from topictrail.tasks.blocks import notify
-from topictrail.tasks.flow_runs import ask
+from topictrail.tasks.flow_runs import ask, show_as_crashed
 from topictrail.tasks.ui import show_failure
 from topictrail.workspace.folder import Workspace
 
@@ -47,7 +47,9 @@ def tell_of_failure(workspace: Workspace, message: str, block: str | None = None
 
 def on_crash(_flow: Any, run: Any, state: Any) -> None:
     """Prefect calls this when a run's process has died, as for want of memory."""
-    tell_of_failure(Workspace(Path(run.parameters["workspace"])), f"The run crashed: {state.message}")
+    workspace = Workspace(Path(run.parameters["workspace"]))
+    tell_of_failure(workspace, f"The run crashed: {state.message}")
+    show_as_crashed(workspace, str(run.id))
 
 
 def _fail_a_task(error: Exception) -> None:

@@ -11,6 +11,8 @@ from prefect.runtime import flow_run
 from topictrail.workspace.cache import hash_of
 from topictrail.workspace.folder import Workspace
 
+_INTERRUPTED = {"type": "CRASHED", "message": "It was interrupted. The last release stands."}
+
 
 def ask(method: str, path: Any, **body: Any) -> Any:
     """Make a request of Prefect's REST API."""
@@ -36,13 +38,21 @@ def close_abandoned_runs(workspace: Workspace) -> None:
     running = {"tags": {"all_": [_tag(workspace)]}, "state": {"type": {"any_": ["RUNNING", "CANCELLING"]}}}
     for run in ask("POST", "/flow_runs/filter", flow_runs=running):
         if run["id"] != flow_run.id:
-            state = {"type": "CRASHED", "message": "It was interrupted. The last release stands."}
-            ask("POST", f"/flow_runs/{run['id']}/set_state", state=state, force=True)
+            ask("POST", f"/flow_runs/{run['id']}/set_state", state=_INTERRUPTED, force=True)
+            show_as_crashed(workspace, run["id"])
 
 
-def name_run(workspace: Workspace, outcome: str) -> None:
+def show_as_crashed(workspace: Workspace, run: str) -> None:
+    """Name a run that has crashed, and close its tasks, which Prefect would show as running for ever."""
+    name_run(workspace, "crashed", run)
+    unfinished = {"state": {"type": {"any_": ["PENDING", "RUNNING"]}}}
+    for task in ask("POST", "/task_runs/filter", flow_runs={"id": {"any_": [run]}}, task_runs=unfinished):
+        ask("POST", f"/task_runs/{task['id']}/set_state", state=_INTERRUPTED, force=True)
+
+
+def name_run(workspace: Workspace, outcome: str, run: str | None = None) -> None:
     with suppress(httpx.HTTPError):  # Not worth failing a run for.
-        ask("PATCH", f"/flow_runs/{flow_run.id}", name=allowed_name(f"{workspace.path.name} · {outcome}"))
+        ask("PATCH", f"/flow_runs/{run or flow_run.id}", name=allowed_name(f"{workspace.path.name} · {outcome}"))
 
 
 def allowed_name(name: str) -> str:

@@ -91,8 +91,11 @@ def test_artifacts_are_keyed_by_workspace_and_a_killed_run_is_closed(server, tmp
     assert (len(places), all((workspace / place).is_dir() for place in places)) == (4, True)
 
     api(server).post(f"/flow_runs/{run['id']}/set_state", json={"state": {"type": "RUNNING"}, "force": True})
+    unfinished = {"flow_run_id": run["id"], "task_key": "count", "dynamic_key": "0", "state": {"type": "PENDING"}}
+    task = api(server).post("/task_runs/", json=unfinished).json()
     assert track_themes(texts, workspace).number == open_release(workspace).number == 1
-    assert api(server).get(f"/flow_runs/{run['id']}").json()["state_type"] == "CRASHED"
+    run, task = (api(server).get(path).json() for path in (f"/flow_runs/{run['id']}", f"/task_runs/{task['id']}"))
+    assert (run["name"], run["state_type"], task["state_type"]) == ("mine · crashed", "CRASHED", "CRASHED")
 
 
 def test_users_text_stays_text_in_markdown():

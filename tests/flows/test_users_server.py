@@ -59,7 +59,7 @@ def own_server(tmp_path):
 def engine_of(run, worker):
     """The process that runs a flow, which is the one that would run out of memory."""
     engines = (child for child in psutil.Process(worker.pid).children(True) if "prefect.engine" in child.cmdline())
-    return next(engine for engine in engines if engine.environ()["PREFECT__FLOW_RUN_ID"] == run)
+    return next(engine for engine in engines if engine.environ().get("PREFECT__FLOW_RUN_ID") == run)
 
 
 def test_a_worker_runs_the_deployments_and_a_dead_feed_and_a_crash_are_heard_of(own_server, webhook, tmp_path):
@@ -103,7 +103,8 @@ def test_a_worker_runs_the_deployments_and_a_dead_feed_and_a_crash_are_heard_of(
 
         doomed = client.post(f"/deployments/{deployment}/create_flow_run", json={}).json()["id"]
         wait_for(lambda: succeeds(lambda: engine_of(doomed, worker).kill(), StopIteration, psutil.Error))
-        wait_for(lambda: ended("CRASHED") and heard[1:])
+        wait_for(lambda: [run["name"] for run in ended("CRASHED")] == ["themes · crashed"])
+    assert failed["name"] == "themes · stopped"
     assert "documents has brought nothing new since" in failed["state"]["message"]
     assert [each["subject"] for each in heard] == ["topictrail: themes failed"] * 2
     assert "raise `stale_after_days`" in heard[0]["body"]
