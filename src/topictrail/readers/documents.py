@@ -90,8 +90,8 @@ def _table(path: Path, settings: DocumentTableSettings) -> Iterator[pl.DataFrame
 
 
 def _without_totals(rows: pl.DataFrame) -> pl.DataFrame:
-    is_total = pl.col("id").str.contains(rf"{TOTAL}s?:?$") & ~pl.col("text").fill_null("").str.contains(r"\p{L}")
-    return rows.with_columns(pl.coalesce("dropped", pl.when(is_total).then(pl.lit("unparsed"))))
+    is_total = pl.col("id").str.contains(rf"{TOTAL}s?:?$") & pl.col("text").fill_null("").str.contains(r"^[\d\s.,]*$")
+    return rows.with_columns(pl.coalesce("dropped", pl.when(is_total).then(pl.lit("row of totals"))))
 
 
 def _bag_of_words(path: Path, name: str, settings: DocumentTableSettings) -> pl.DataFrame:

@@ -61,7 +61,8 @@ def order_rows(table: Table, settings: ReadSettings) -> Iterator[pl.DataFrame]:
         batch = with_all_fields(batch, optional)
         # Some exports name an order only on its first line.
         says_whose = pl.coalesce("order_id", "user", "device").is_not_null()
-        goes_on = ~says_whose & ~pl.coalesce("item", "category").str.contains(TOTAL)
+        is_total = pl.coalesce("item", "category").str.contains(TOTAL)
+        goes_on = ~says_whose & ~is_total
         batch = batch.with_columns(pl.when(goes_on).then(pl.col("order_id").forward_fill()).otherwise("order_id"))
         batch = unpacked(batch) if "products" in batch else batch
         unusable = pl.col("order_id").is_null() & (pl.coalesce("user", "device").is_null() | pl.col("time").is_null())
@@ -73,7 +74,7 @@ def order_rows(table: Table, settings: ReadSettings) -> Iterator[pl.DataFrame]:
             time=pl.coalesce("time", pl.when(pl.col("order_id").is_not_null()).then(pl.min("time").over("order_id"))),
             dropped=pl.coalesce(
                 "dropped",
-                pl.when(unusable).then(pl.lit("unparsed")),
+                pl.when(unusable, is_total).then(pl.lit("row of totals")).when(unusable).then(pl.lit("unparsed")),
                 pl.when(is_part).then(pl.lit("part of another line")),
             ),
         ).select("line", "dropped", "user", "device", "time", "written_time", *ORDER_LINE)
