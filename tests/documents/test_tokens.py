@@ -26,6 +26,7 @@ def test_words_are_counted_as_python_counts_them(texts):
     ("text", "stem", "terms"),
     [
         ("The shop's TENTS don't leak, see 42", True, {"shop", "tent", "leak"}),
+        ("I've pitched it and I’ll return", False, {"pitched", "return"}),
         ("Die Zelte und der Kocher sind für die Straße", False, {"zelte", "kocher", "strasse"}),
         ("Nous avons aimé l’hôtel et la plage", False, {"aimé", "hôtel", "plage"}),
         ("私は東京でスマートフォンを購入した", False, {"東京", "スマートフォン", "購入"}),

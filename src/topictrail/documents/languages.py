@@ -11,7 +11,7 @@ from topictrail.errors import InputError
 
 _LATIN = ["en", "de", "fr", "es", "it", "pt", "nl", "sv", "da", "no", "fi", "pl", "cs", "ro", "hu", "tr", "id", "vi"]
 _OTHER_SCRIPTS = ["ru", "uk", "el", "ar", "fa", "he", "hi", "ja", "zh", "ko", "th"]
-_MORE_STOP_WORDS = {"said", "says", "did", "does", "just", "mr", "mrs", "ms", "st", "nd", "rd", "th"}
+_MORE_STOP_WORDS = {"said", "says", "did", "does", "just", "mr", "mrs", "ms", "st", "nd", "rd", "th", "ve", "ll"}
 _CLEAR_LEAD = 2
 """In stop words. One alone may be a name, or an ordinary word of another language, as "hat" is."""
 _LEAST_SHARE = 0.01
