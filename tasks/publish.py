@@ -62,6 +62,7 @@ def publish_documents(run: Run[DocumentSettings], inputs: list[str], stored: Sto
         languages=stored.counts.record.languages,
         choices={"themes": themes.record.choice},
         new_subjects=themes.record.new_subjects if has_new_rows else [],
+        loose_themes=themes.record.loose_themes,
         correction=themes.record.correction if themes != before else None,
     )
     release = _publish(run, inputs, Draft(summary, run.tables, run.models))

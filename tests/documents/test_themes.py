@@ -78,8 +78,20 @@ def test_a_row_of_totals_is_no_document(add):
     rows = [("total", "tent peg", "2026-03-03"), ("Totals:", "80", "n/a days"), ("Grand Total", "", "")]
     last = pl.DataFrame(rows, ["id", "text", "time"], orient="row")
     release = add(documents("tents", 40, time="2026-03-01"), documents("stoves", 40, time="2026-03-02"), last, themes=2)
-    assert release.summary["rows"] == {"read": 83, "kept": 81, "dropped": {"unparsed": 2}}
+    assert release.summary["rows"] == {"read": 83, "kept": 81, "dropped": {"row of totals": 2}}
     assert theme_of(release, "total") == theme_of(release, "tents")
+
+
+def test_a_theme_that_is_wider_than_its_leading_terms_is_called_loose(add):
+    others = " ".join(f"gear{letter}{other}" for letter in "abcdefghij" for other in "klmnopqrst")
+    texts = pl.concat([documents("tents", 150, extra=others), documents("stoves", 60)])
+    release = add(texts, themes=2)
+    tents = release["themes"].sort("documents")["theme"][-1]
+    leading = set(release["theme_terms"].filter(theme=tents).sort("weight")["term"].tail(3))
+    own = texts.filter(release["document_themes"]["theme"] == tents)["text"]
+    share = sum(not leading.isdisjoint(text.split()) for text in own) / len(own)
+    assert release.summary["loose_themes"] == {str(tents): round(share, 4)}
+    assert f"is a loose theme: only {share:.0%} of its documents" in (release.path / "report.html").read_text("utf-8")
 
 
 def test_touching_an_old_file_does_not_undo_a_replacement(add, tmp_path):

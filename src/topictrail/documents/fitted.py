@@ -35,6 +35,7 @@ class DocumentThemesRecord(ThemesRecord):
     clusters: list[Cluster] = []
     """In the order of the prototypes. Empty if each theme is one cluster that takes any document."""
     new_subjects: list[NewSubject] = []
+    loose_themes: dict[int, float] = {}
     correction: str | None = None
     """What a user asked for, if that is all that changed."""
 

@@ -11,13 +11,15 @@ from topictrail.documents.fitted import DocumentThemesRecord, FittedThemes
 from topictrail.documents.prototypes import Sample, product
 from topictrail.documents.tokens import weighted
 from topictrail.models.ita.rotation import kurtosis
-from topictrail.topics.naming import name_topics
+from topictrail.models.sparse import non_empty
+from topictrail.topics.naming import leading_terms, name_topics
 from topictrail.topics.themes import write_theme_tables
 from topictrail.workspace.atomic import link
 from topictrail.workspace.cache import TaskResult
 from topictrail.workspace.files import load_arrays, read, save_arrays
 
 _EXAMPLES, _CONSIDERED = 5, 200
+_NAMING_TERMS = 3
 
 
 def write_tables(
@@ -37,6 +39,7 @@ def write_tables(
     parts = [[(each.theme == theme) * (1 + sizes.get(each.id, 0)) ** 0.1 for each in themes.clusters] for theme in ids]
     terms = normalize(np.array(parts, np.float32) @ descriptions)
     record = record.replace(ids=ids, names=name_topics(terms, collection.terms), clusters=themes.clusters)
+    record = record.replace(loose_themes=_loose_themes(labels["theme"], ids, terms, collection))
 
     themes.save(out)
     merged = labelled.filter(pl.col("cluster") != pl.col("theme")).select("row", "cluster").to_numpy().astype(np.int64)
@@ -67,6 +70,16 @@ def contrasts(collection: Collection, rows: np.ndarray, members: np.ndarray) -> 
     others = (documents.sum(axis=0) - sums) / np.maximum(len(rows) - sizes, 1)
     more = np.maximum(sums / np.maximum(sizes, 1) - others, 0).astype(np.float32)
     return more / np.maximum(np.linalg.norm(more, axis=1, keepdims=True), 1e-30)
+
+
+def _loose_themes(themes: pl.Series, ids: list[int], terms: np.ndarray, collection: Collection) -> dict[int, float]:
+    """Return the themes that their leading terms say too little of, each with the share of documents that have one."""
+    leading, own = leading_terms(terms)[:, :_NAMING_TERMS], themes.fill_null(-1).to_numpy()
+    shares = {}
+    for theme, columns in zip(ids, leading, strict=True):
+        if len(rows := np.flatnonzero(own == theme)):
+            shares[theme] = len(non_empty(collection.counts[rows][:, columns])) / len(rows)
+    return {theme: round(share, 4) for theme, share in shares.items() if share < 0.5}
 
 
 def _examples(labelled: pl.DataFrame, ids: list[int], terms: np.ndarray, collection: Collection) -> pl.DataFrame:

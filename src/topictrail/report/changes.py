@@ -73,6 +73,8 @@ def choices(release: Release) -> Iterator[ChoiceTable]:
             rows = [[size, *(by_size.get(size, "") for by_size in evidence.values())] for size in sizes]
             sentence = f"The number of {topics} was set at {choice.chosen}, because {_GROUNDS[topics]}"
             sentence += ", with any more that each fit the documents 3% better." if choice.fit else "."
+            if (now := getattr(release.summary, topics)) != choice.chosen:
+                sentence += f" Those added or retired after that choice make it {now:,}."
             yield ChoiceTable(sentence, [topics.capitalize(), *evidence], rows)
 
 

@@ -35,7 +35,17 @@ def document_findings(release: Release) -> Iterator[str]:
             f"The {counted(everything, 'documents')} fall into {counted(len(themes), 'themes')}, led by {largest}."
             + f" {none:,} ({percent(none / everything)}) {'fits' if none == 1 else 'fit'} no theme." * bool(none)
         )
+    for theme in themes["theme"].head(2):
+        if (covered := loose_themes(release).get(theme)) is not None:
+            yield (
+                f"“{names[theme]}” is a loose theme: only {percent(covered)} of its documents have any of its three "
+                "leading terms."
+            )
     yield from breakdown_findings(release, names)
+
+
+def loose_themes(release: Release) -> dict[int, float]:
+    return release.summary.loose_themes if release.summary.kind == "documents" else {}
 
 
 def new_subjects(release: Release) -> list[dict[str, Any]]:

@@ -8,7 +8,7 @@ import polars as pl
 from topictrail.report.breakdown import breakdown_sections
 from topictrail.report.campaigns import campaign_rows
 from topictrail.report.charts import intent_flows, intent_steps, labels, term_drift
-from topictrail.report.document_findings import new_subjects, shown_trends
+from topictrail.report.document_findings import loose_themes, new_subjects, shown_trends
 from topictrail.report.ledgers import order_ledger_rows
 from topictrail.report.prediction_findings import PredictionFindings
 from topictrail.report.term_names import TermNames, with_names
@@ -29,6 +29,7 @@ def theme_section(release: Release) -> Section:
         "none": (none := everything - themes["documents"].sum(), none / max(everything, 1)),
         "labels": labels(release, "theme"),
         "terms": _by(with_names(release, release.table("theme_terms"), "term"), "theme", _MOST_ROWS),
+        "loose": loose_themes(release),
         "history": release.table("theme_history").tail(40).to_dicts(),
         "examples": _by(release.table("theme_examples"), "theme", 3) if has_examples else defaultdict(list),
     }

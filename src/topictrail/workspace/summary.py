@@ -218,5 +218,7 @@ class DocumentsSummary(Summary):
     documents: int
     languages: list[str]
     new_subjects: list[NewSubject] = []
+    loose_themes: dict[int, float] = {}
+    """The share of a theme's documents that have any of its three leading terms, where that is under half."""
     correction: str | None = omitted()
     """The merge or split that this release was published for."""
