@@ -45,10 +45,12 @@ def gram_matmul(documents: csr_array, directions: np.ndarray) -> np.ndarray:
     result, halves = zero_rows(*directions.shape), spans(documents.shape[0], -(-documents.shape[0] // 2))
 
     def share(part: tuple[slice, slice]) -> np.ndarray:
-        own, (panel, image) = directions[:, part[0]], (zero_rows(len(directions), _PANEL) for _ in range(2))
-        panel[:, : own.shape[1]] = own
-        _gather_and_scatter(*_rows_of(documents, part[1]), panel, image)
-        return image[:, : own.shape[1]]
+        columns, rows = part
+        width = columns.stop - columns.start
+        panel, image = zero_rows(len(directions), _PANEL), zero_rows(len(directions), _PANEL)
+        panel[:, :width] = directions[:, columns]
+        _gather_and_scatter(*_rows_of(documents, rows), panel, image)
+        return image[:, :width]
 
     parts = list(product(spans(directions.shape[1], _PANEL), halves))
     for (columns, _), image in zip(parts, in_parallel(share, parts), strict=True):

@@ -78,9 +78,9 @@ def _has_header(path: Path, settings: DocumentTableSettings) -> bool:
 def _table(path: Path, settings: DocumentTableSettings) -> Iterator[pl.DataFrame]:
     table = open_table(path, layout(settings), settings)
     with_times = table.time_reader(settings)
-    for batch in table.batches():
+    for batch in map(_with_totals_marked, table.batches()):
         refuse_rounded(table, batch)
-        timed = with_times(batch := _without_totals(batch))
+        timed = with_times(batch)
         if "time" in batch:
             wrong = batch.filter(batch["time"].is_not_null() & timed["time"].is_null(), pl.col("dropped").is_null())
             for line, written in wrong.select("line", "time").head(1).rows():
@@ -89,7 +89,7 @@ def _table(path: Path, settings: DocumentTableSettings) -> Iterator[pl.DataFrame
         yield _checked(timed.with_columns(pl.selectors.starts_with(KEPT).fill_null(""), table=pl.lit(str(path))))
 
 
-def _without_totals(rows: pl.DataFrame) -> pl.DataFrame:
+def _with_totals_marked(rows: pl.DataFrame) -> pl.DataFrame:
     is_total = pl.col("id").str.contains(rf"{TOTAL}s?:?$") & pl.col("text").fill_null("").str.contains(r"^[\d\s.,]*$")
     return rows.with_columns(pl.coalesce("dropped", pl.when(is_total).then(pl.lit("row of totals"))))
 
